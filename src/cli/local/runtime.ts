@@ -1,0 +1,58 @@
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { convertV4MiniflareOptions, Miniflare, type V4MiniflareOptions, type V4WorkerOptions } from 'miniflare';
+import { unstable_getMiniflareWorkerOptions } from 'wrangler';
+
+export const packageRoot: string = dirname(fileURLToPath(import.meta.resolve('iop-gateway/package.json')));
+
+export interface RuntimeOptions {
+  /** 0 picks a free port. */
+  port: number;
+  stateDir: string;
+  /** Secrets and plain variables, by binding name. */
+  secrets: Record<string, string>;
+  onLog?: (level: string, message: string) => void;
+  /** Changes the runtime's configuration before it starts; the gateway is the first worker. */
+  customize?: (workers: V4WorkerOptions[], shared: Partial<V4MiniflareOptions>) => void;
+}
+
+export interface Runtime {
+  url: string;
+  miniflare: Miniflare;
+  stop(): Promise<void>;
+}
+
+/**
+ * Runs the deployable bundle in workerd with the bindings of wrangler.toml. Callers reach it on workerd's own
+ * socket: the proxy that `wrangler dev` puts in front costs several times what the gateway does.
+ */
+export async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
+  const { workerOptions } = unstable_getMiniflareWorkerOptions(join(packageRoot, 'wrangler.toml'));
+  const { modulesRules: _, ...bindings } = workerOptions;
+  const workers: V4WorkerOptions[] = [
+    {
+      ...bindings,
+      name: 'iop',
+      modulesRoot: join(packageRoot, 'dist/worker'),
+      modules: [{ type: 'ESModule', path: join(packageRoot, 'dist/worker/index.js') }],
+      bindings: options.secrets,
+      unsafeDirectSockets: [{ host: '127.0.0.1', port: options.port }],
+    },
+  ];
+  const shared: Partial<V4MiniflareOptions> = {
+    host: '127.0.0.1',
+    port: 0,
+    cf: false,
+    resourcePersistencePath: options.stateDir,
+    handleStructuredLogs: ({ level, message }) => options.onLog?.(level, message),
+  };
+  options.customize?.(workers, shared);
+  const miniflare = new Miniflare(convertV4MiniflareOptions({ ...shared, workers }));
+  try {
+    const { origin } = await miniflare.unsafeGetDirectURL('iop');
+    return { url: origin, miniflare, stop: () => miniflare.dispose() };
+  } catch (error) {
+    await miniflare.dispose().catch(() => {});
+    throw error;
+  }
+}

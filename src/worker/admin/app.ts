@@ -1,0 +1,29 @@
+import { Hono } from 'hono';
+import { asGatewayError, errorResponse, GatewayError } from '../errors.ts';
+import { serveRunnerSockets } from '../runners/connect.ts';
+import { serveCatalog } from './catalog.ts';
+import { serveConsole } from './console.ts';
+import { serveKeys } from './keys.ts';
+import { serveLedger } from './ledger.ts';
+import { serveMetrics } from './metrics.ts';
+import { serveProviders } from './providers.ts';
+import { serveRunners } from './runners.ts';
+import type { AdminApp } from './serve.ts';
+
+/** Everything outside /v1. */
+export const app: AdminApp = new Hono();
+
+serveCatalog(app);
+serveConsole(app);
+serveKeys(app);
+serveLedger(app);
+serveMetrics(app);
+serveProviders(app);
+serveRunners(app);
+serveRunnerSockets(app);
+
+app.notFound((c) => {
+  const message = `There is no ${c.req.method} ${c.req.path} here. The OpenAI base URL ends in /v1.`;
+  return errorResponse(new GatewayError('not_found', message));
+});
+app.onError((error) => errorResponse(asGatewayError(error)));

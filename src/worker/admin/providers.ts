@@ -1,0 +1,3 @@
+import type { AdminApp } from './serve.ts';
+
+export function serveProviders(_app: AdminApp): void {}

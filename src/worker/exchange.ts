@@ -1,0 +1,137 @@
+import type { Price } from '../protocol/catalog.ts';
+import type { LedgerRecord, Outcome } from '../protocol/record.ts';
+import type { Endpoint } from './endpoints.ts';
+import type { Env, Scope } from './env.ts';
+import { GatewayError } from './errors.ts';
+import { isCapturing, LEASE_RENEWAL_MS, openRecord, renewRecord, settleRecord } from './ledger/client.ts';
+import type { Admission, Caller } from './ledger/types.ts';
+import { newRecord } from './observe/blank-record.ts';
+import { RawCapture } from './observe/capture.ts';
+import { ReplyNotes } from './observe/notes.ts';
+import { costOf } from './observe/usage.ts';
+
+/** One authenticated request, from its arrival to its ledger record. Each phase fills in what it learns. */
+export class Exchange implements Scope {
+  readonly env: Env;
+  readonly ctx: Scope['ctx'];
+  readonly request: Request;
+  readonly endpoint: Endpoint;
+  readonly caller: Caller;
+  readonly record: LedgerRecord;
+  readonly notes: ReplyNotes;
+  /** What IOP adds to the reply's headers. */
+  readonly replyHeaders: Record<string, string>;
+  /** Set only while an operator captures this key or model. */
+  capture: RawCapture | undefined;
+  price: Price | undefined;
+
+  readonly #startedMs = Date.now();
+  readonly #abort = new AbortController();
+  #cleanups: (() => void)[] = [];
+  #verdict: Promise<void> | undefined;
+  #settled: Promise<void> | undefined;
+  #timer: ReturnType<typeof setTimeout> | null = null;
+  #wakeMs = Number.POSITIVE_INFINITY;
+  #deadlineMs = Number.POSITIVE_INFINITY;
+  #deadlineError: (() => GatewayError) | undefined;
+  #renewMs = this.#startedMs + LEASE_RENEWAL_MS;
+
+  constructor(scope: Scope, request: Request, endpoint: Endpoint, caller: Caller, id: string) {
+    this.env = scope.env;
+    this.ctx = scope.ctx;
+    this.request = request;
+    this.endpoint = endpoint;
+    this.caller = caller;
+    this.record = newRecord(id, this.#startedMs, caller, endpoint, request.headers);
+    this.notes = new ReplyNotes(endpoint);
+    this.replyHeaders = { 'x-iop-request-id': id };
+    request.signal.addEventListener('abort', () => this.abort(new GatewayError('cancelled', 'The caller left.')));
+  }
+
+  /** Aborts, with a GatewayError as its reason, when the caller leaves, a deadline passes or the ledger refuses. */
+  get signal(): AbortSignal {
+    return this.#abort.signal;
+  }
+
+  get elapsedMs(): number {
+    return Date.now() - this.#startedMs;
+  }
+
+  abort(reason: GatewayError): void {
+    if (!this.#settled) this.#abort.abort(reason);
+  }
+
+  /** Aborts the exchange `seconds` from now, unless another deadline replaces this one first. Cheap to repeat. */
+  setDeadline(seconds: number, error: () => GatewayError): void {
+    this.#deadlineMs = Date.now() + seconds * 1000;
+    this.#deadlineError = error;
+    this.#arm();
+  }
+
+  /** One timer serves the deadline and the record's lease, and is reset only when it would wake too late. */
+  #arm(): void {
+    const wakeMs = Math.min(this.#deadlineMs, this.#renewMs);
+    if (wakeMs >= this.#wakeMs || this.#settled) return;
+    clearTimeout(this.#timer);
+    this.#wakeMs = wakeMs;
+    this.#timer = setTimeout(() => this.#wake(), wakeMs - Date.now());
+  }
+
+  #wake(): void {
+    const now = Date.now();
+    this.#wakeMs = Number.POSITIVE_INFINITY;
+    if (now >= this.#deadlineMs && this.#deadlineError) {
+      this.abort(this.#deadlineError());
+      return;
+    }
+    if (now >= this.#renewMs) {
+      this.#renewMs = now + LEASE_RENEWAL_MS;
+      renewRecord(this, this.caller, this.record);
+    }
+    this.#arm();
+  }
+
+  /** Runs when the exchange settles, whatever its outcome. */
+  defer(cleanup: () => void): void {
+    this.#cleanups.push(cleanup);
+  }
+
+  startCaptureIfAsked(body: Uint8Array): void {
+    if (isCapturing(this.caller.name, this.record.model)) this.capture = new RawCapture(body);
+  }
+
+  /**
+   * Opens the record, once, and resolves when the ledger has let the request in. No byte of a reply may leave
+   * before that. A null admission checks the key and reserves nothing.
+   */
+  open(admission: Admission | null): Promise<void> {
+    this.#verdict ??= openRecord(this, this.caller, this.record, admission).then((headers) => {
+      Object.assign(this.replyHeaders, headers);
+    });
+    return this.#verdict;
+  }
+
+  /** Call when the reply begins. */
+  replying(status: number): void {
+    this.record.status = status;
+    this.record.timing.first_byte_ms ??= this.elapsedMs;
+  }
+
+  /**
+   * The last phase, which every outcome reaches; only the first call counts. It never rejects. For a key with
+   * limits, await it before the reply ends, so that the caller's next request finds the slot free.
+   */
+  settle(outcome: Outcome): Promise<void> {
+    if (this.#settled) return this.#settled;
+    clearTimeout(this.#timer);
+    const { record } = this;
+    record.outcome = outcome;
+    record.timing.total_ms = this.elapsedMs;
+    record.ended_at = new Date(this.#startedMs + record.timing.total_ms).toISOString();
+    this.notes.writeTo(record);
+    record.cost_usd = costOf(record.usage, this.price);
+    this.#settled = settleRecord(this, this.caller, record, this.capture?.finish());
+    for (const cleanup of this.#cleanups.splice(0)) cleanup();
+    return this.#settled;
+  }
+}
