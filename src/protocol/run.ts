@@ -1,0 +1,120 @@
+import * as z from 'zod';
+import { RunMetadata } from './record.ts';
+
+/** Raised whenever a runner and a gateway on either side of a change could misread each other. */
+export const RUN_VERSION = 1;
+
+const JsonObject = z.record(z.string(), z.unknown());
+
+export const RunImage = z.object({ media_type: z.string(), data: z.string().describe('Bare base64.') });
+export type RunImage = z.output<typeof RunImage>;
+
+export const RunToolCall = z.object({
+  id: z.string(),
+  name: z.string(),
+  arguments: z.string().describe('JSON text.'),
+});
+export type RunToolCall = z.output<typeof RunToolCall>;
+
+export const RunMessage = z.object({
+  role: z.enum(['system', 'user', 'assistant', 'tool']),
+  text: z.string(),
+  images: z.array(RunImage).optional(),
+  reasoning: z.string().optional(),
+  tool_calls: z.array(RunToolCall).optional(),
+  tool_call_id: z.string().optional().describe('The call that a tool message answers.'),
+});
+export type RunMessage = z.output<typeof RunMessage>;
+
+export const RunTool = z.object({ name: z.string(), description: z.string().optional(), parameters: JsonObject });
+export type RunTool = z.output<typeof RunTool>;
+
+export const Sampling = z.object({
+  max_tokens: z.int().optional(),
+  stop: z.array(z.string()).optional(),
+  temperature: z.number().optional(),
+  top_p: z.number().optional(),
+  top_k: z.int().optional(),
+  min_p: z.number().optional(),
+  seed: z.int().optional(),
+  frequency_penalty: z.number().optional(),
+  presence_penalty: z.number().optional(),
+  repeat_penalty: z.number().optional(),
+});
+export type Sampling = z.output<typeof Sampling>;
+
+export const Effort = z.enum(['low', 'medium', 'high', 'max']);
+export type Effort = z.output<typeof Effort>;
+
+export const GenerateTask = z.object({
+  kind: z.literal('generate'),
+  messages: z.array(RunMessage),
+  tools: z.array(RunTool).optional(),
+  format: z
+    .union([z.literal('json'), JsonObject])
+    .optional()
+    .describe('Any JSON object, or a JSON Schema that the reply must match.'),
+  think: z.union([z.boolean(), Effort]).optional().describe("Left out, the backend's own default stands."),
+  sampling: Sampling.optional(),
+});
+export type GenerateTask = z.output<typeof GenerateTask>;
+
+export const EmbedTask = z.object({
+  kind: z.literal('embed'),
+  input: z.array(z.string()),
+  dimensions: z.int().optional(),
+});
+export type EmbedTask = z.output<typeof EmbedTask>;
+
+/** One piece of work for a backend, whichever API asked for it. */
+export const RunRequest = z.object({
+  version: z.literal(RUN_VERSION),
+  run_id: z.string().describe("Joins the run to the ledger's record."),
+  model: z.string().describe("The backend's name in runner.toml."),
+  context: RunMetadata.describe("The caller's claims. They never become a path or an argument."),
+  task: z.discriminatedUnion('kind', [GenerateTask, EmbedTask]),
+});
+export type RunRequest = z.output<typeof RunRequest>;
+
+export const RunErrorCode = z.enum([
+  'run_failed',
+  'unsupported_parameter',
+  'context_length_exceeded',
+  'invalid_request',
+  'no_runner',
+  'overloaded',
+  'queue_timeout',
+  'provider_timeout',
+]);
+export type RunErrorCode = z.output<typeof RunErrorCode>;
+
+export const FinishReason = z.enum(['stop', 'length', 'tool_calls', 'content_filter']);
+export type FinishReason = z.output<typeof FinishReason>;
+
+const Tokens = z.int().nonnegative().optional();
+
+/** What happens in a run, in order. The last event is `finish` or `error`. */
+export const RunEvent = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('start') }).describe('A runner has taken the run.'),
+  z.object({ type: z.literal('text'), delta: z.string() }),
+  z.object({ type: z.literal('reasoning'), delta: z.string() }),
+  z.object({ type: z.literal('tool_call'), ...RunToolCall.shape }).describe('One whole call.'),
+  z.object({ type: z.literal('embedding'), vector: z.array(z.number()) }).describe('One per input, in order.'),
+  z
+    .object({ type: z.literal('usage'), input: Tokens, output: Tokens, cached: Tokens, reasoning: Tokens })
+    .describe('Only what the backend reported. `input` includes `cached`, and `output` includes `reasoning`.'),
+  z.object({ type: z.literal('finish'), reason: FinishReason }),
+  z.object({
+    type: z.literal('error'),
+    code: RunErrorCode,
+    message: z.string(),
+    param: z.string().optional().describe('The field of the task, or of its sampling, that is at fault.'),
+    unparsable: z.string().optional().describe("The start of the backend's output that could not be read."),
+  }),
+]);
+export type RunEvent = z.output<typeof RunEvent>;
+export type RunEventOf<Type extends RunEvent['type']> = Extract<RunEvent, { type: Type }>;
+
+export function isTerminal(event: RunEvent): event is RunEventOf<'finish' | 'error'> {
+  return event.type === 'finish' || event.type === 'error';
+}
