@@ -1,30 +1,66 @@
 // Builds dist/: the console's assets, the CLI, and the Worker bundle exactly as wrangler would deploy it.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import fs from 'node:fs';
+import { dirname, join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
-process.chdir(fileURLToPath(new URL('..', import.meta.url)));
-rmSync('dist', { recursive: true, force: true });
-mkdirSync('dist/assets', { recursive: true });
+const STAMP = 'dist/.built';
+const CLI_ENTRY = join('cli', 'main.js');
 
-await build({
-  entryPoints: ['src/cli/main.ts'],
-  outdir: 'dist/cli',
-  bundle: true,
-  splitting: true,
-  format: 'esm',
-  platform: 'node',
-  packages: 'external',
-});
+async function buildInto(stage) {
+  fs.mkdirSync(join(stage, 'assets'));
 
-execFileSync(
-  process.execPath,
-  ['node_modules/wrangler/bin/wrangler.js', 'deploy', '--dry-run', '--outdir', 'dist/worker'],
-  {
+  await build({
+    entryPoints: ['src/cli/main.ts'],
+    outdir: join(stage, 'cli'),
+    bundle: true,
+    splitting: true,
+    format: 'esm',
+    platform: 'node',
+    packages: 'external',
+  });
+
+  const flags = ['--dry-run', '--outdir', join(stage, 'worker'), '--assets', join(stage, 'assets')];
+  execFileSync(process.execPath, ['node_modules/wrangler/bin/wrangler.js', 'deploy', ...flags], {
     env: { ...process.env, WRANGLER_SEND_METRICS: 'false', WRANGLER_HIDE_BANNER: 'true' },
     stdio: ['ignore', 'ignore', 'inherit'],
-  },
-);
+  });
+}
 
-writeFileSync('dist/.built', '');
+function filesUnder(folder) {
+  const entries = fs.readdirSync(folder, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  return entries.map((entry) => relative(folder, join(entry.parentPath, entry.name)));
+}
+
+/**
+ * Gateways and commands may be running from dist/, so each file is swapped in whole, the CLI's entry after the chunks
+ * that it names, and the files of the build before stay for one more build.
+ */
+function publish(stage, startedAt) {
+  const built = filesUnder(stage).sort((a, b) => (a === CLI_ENTRY) - (b === CLI_ENTRY));
+  const previous = fs.existsSync(STAMP) ? fs.readFileSync(STAMP, 'utf8').split('\n') : [];
+  fs.mkdirSync('dist/assets', { recursive: true });
+  for (const file of built) {
+    fs.mkdirSync(dirname(join('dist', file)), { recursive: true });
+    fs.renameSync(join(stage, file), join('dist', file));
+  }
+  const kept = new Set([...built, ...previous]);
+  for (const file of filesUnder('dist')) if (!kept.has(file)) fs.rmSync(join('dist', file));
+  fs.writeFileSync(STAMP, built.join('\n'));
+  // A source saved while this ran then counts as newer than the build.
+  fs.utimesSync(STAMP, startedAt, startedAt);
+}
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+const startedAt = new Date();
+const stage = fs.mkdtempSync('.build-');
+try {
+  await buildInto(stage);
+  publish(stage, startedAt);
+} catch (error) {
+  console.error(`The build failed: ${error.message.split('\n')[0]}`);
+  process.exitCode = 1;
+} finally {
+  fs.rmSync(stage, { recursive: true, force: true });
+}
