@@ -103,7 +103,11 @@ export const RunEvent = z.discriminatedUnion('type', [
   z
     .object({ type: z.literal('usage'), input: Tokens, output: Tokens, cached: Tokens, reasoning: Tokens })
     .describe('Only what the backend reported. `input` includes `cached`, and `output` includes `reasoning`.'),
-  z.object({ type: z.literal('finish'), reason: FinishReason }),
+  z.object({
+    type: z.literal('finish'),
+    reason: FinishReason,
+    stop_sequence: z.string().optional().describe('The stop sequence that ended the text, where that is known.'),
+  }),
   z.object({
     type: z.literal('error'),
     code: RunErrorCode,

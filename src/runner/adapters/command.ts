@@ -1,28 +1,32 @@
-import { execa } from 'execa';
 import * as z from 'zod';
-import type { RunEvent, RunRequest } from '../../protocol/run.ts';
+import type { GenerateTask, RunEvent, RunRequest } from '../../protocol/run.ts';
 import { table } from '../../protocol/validate.ts';
+import { CommandLine, programSettings, runConfined } from './confined.ts';
 import { unsupported } from './failure.ts';
+import { limitText } from './limit-text.ts';
+import { promptText, textTask } from './prompt.ts';
 
 export const CommandBackend = table({
   adapter: z.literal('command'),
-  command: z.tuple([z.string()], z.string()),
-  concurrency: z.int().positive().default(1),
+  command: CommandLine.describe('The program and its arguments. It reads the prompt on stdin and replies on stdout.'),
+  ...programSettings,
 });
+type CommandBackend = z.output<typeof CommandBackend>;
 
-export async function* runCommand(
-  backend: z.output<typeof CommandBackend>,
-  task: RunRequest['task'],
+async function* answer(backend: CommandBackend, task: GenerateTask, signal: AbortSignal): AsyncGenerator<RunEvent> {
+  if (task.format) throw unsupported('format', 'a command cannot be held to a format');
+  if (task.messages.some(({ images }) => images?.length)) throw unsupported('messages', 'a command cannot see images');
+  for await (const delta of runConfined(backend, { stdin: promptText(task.messages) }, signal)) {
+    yield { type: 'text', delta };
+  }
+  yield { type: 'finish', reason: 'stop' };
+}
+
+export function runCommand(
+  backend: CommandBackend,
+  asked: RunRequest['task'],
   signal: AbortSignal,
 ): AsyncIterable<RunEvent> {
-  if (task.kind !== 'generate') throw unsupported('model', 'A command makes no embeddings.');
-  const [file, ...args] = backend.command;
-  const child = execa(file, args, {
-    input: task.messages.map(({ text }) => text).join('\n'),
-    cancelSignal: signal,
-    extendEnv: false,
-    env: { PATH: process.env.PATH },
-  });
-  for await (const delta of child.iterable({ preserveNewlines: true })) yield { type: 'text', delta };
-  yield { type: 'finish', reason: 'stop' };
+  const task = textTask(asked);
+  return limitText(answer(backend, task, signal), task.sampling);
 }

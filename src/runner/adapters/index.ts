@@ -1,13 +1,15 @@
 import * as z from 'zod';
 import type { RunEvent, RunRequest } from '../../protocol/run.ts';
+import { ClaudeBackend, runClaude } from './claude.ts';
+import { CodexBackend, runCodex } from './codex.ts';
 import { CommandBackend, runCommand } from './command.ts';
 import { failureEvent } from './failure.ts';
 import { OllamaBackend, runOllama } from './ollama.ts';
 
-export { listOllamaModels } from './ollama.ts';
+export { listOllamaModels } from './ollama-http.ts';
 
 /** One table under `[backends]` in runner.toml. */
-export const Backend = z.discriminatedUnion('adapter', [OllamaBackend, CommandBackend], {
+export const Backend = z.discriminatedUnion('adapter', [OllamaBackend, CommandBackend, ClaudeBackend, CodexBackend], {
   error: 'set adapter to "ollama", "command", "claude" or "codex"',
 });
 export type Backend = z.output<typeof Backend>;
@@ -25,6 +27,10 @@ function start(name: string, backend: Backend, { task }: RunRequest, signal: Abo
       return runOllama(name, backend, task, signal);
     case 'command':
       return runCommand(backend, task, signal);
+    case 'claude':
+      return runClaude(backend, task, signal);
+    case 'codex':
+      return runCodex(backend, task, signal);
   }
 }
 
