@@ -24,7 +24,7 @@ const bindingName = (message: string): z.ZodString =>
 
 export const SecretName = bindingName('give the NAME of a secret, in capitals like GPU_A_KEY, never its value');
 
-const BaseUrl = z
+export const BaseUrl = z
   .string()
   .trim()
   .regex(/^https?:\/\/[^/]/i, { error: 'give a full URL, like "https://gpu.example.com/v1"', abort: true })

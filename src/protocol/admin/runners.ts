@@ -32,7 +32,7 @@ export const runnerRoutes = {
     method: 'POST',
     path: '/runners',
     summary: 'Make a runner token, shown only in this reply',
-    body: table({ name: ProviderName, providers: z.array(ProviderName).min(1) }),
+    body: table({ name: ProviderName, providers: z.array(ProviderName).min(1).max(64) }),
     response: z.object({ name: z.string(), providers: z.array(z.string()), token: z.string() }),
   },
   revokeRunner: {

@@ -1,0 +1,140 @@
+import manifest from '../../package.json' with { type: 'json' };
+import { Backends, ollamaBackend } from './backends.ts';
+import type { RunnerConfig } from './config.ts';
+import { Connection, type Duties } from './connection.ts';
+import { backOff, identify, Refused } from './gateway.ts';
+import type { Log } from './log.ts';
+import { serveRun } from './run.ts';
+import { serveTunnel } from './tunnel.ts';
+
+export { RunnerConfig } from './config.ts';
+export { Refused } from './gateway.ts';
+
+/** A connection that ends sooner than this counts as a failure, so a gateway that keeps closing is not hammered. */
+const STEADY_CONNECTION_MS = 5000;
+
+export interface RunnerOptions {
+  /** The gateway's origin, with no trailing slash. */
+  url: string;
+  token: string;
+  config: RunnerConfig;
+  /** Also serve every model of this Ollama. */
+  ollamaUrl?: string;
+  log: Log;
+}
+
+export interface Runner {
+  /** Resolves when every provider's pool has taken the runner on. Rejects if the runner closes first. */
+  readonly ready: Promise<void>;
+  /** Settles when all work has stopped. Rejects with `Refused` for a bad or revoked token, or a version misfit. */
+  readonly closed: Promise<void>;
+  /** Takes no more work, and finishes what it has. Never rejects. */
+  drain(): Promise<void>;
+  /** Cancels all work. Never rejects. */
+  stop(): Promise<void>;
+}
+
+class RunnerProcess implements Runner {
+  readonly ready: Promise<void>;
+  readonly closed: Promise<void>;
+
+  readonly #options: RunnerOptions;
+  readonly #backends: Backends;
+  readonly #connections = new Set<Connection>();
+  readonly #work = new Set<Promise<unknown>>();
+  readonly #leaving = new AbortController();
+
+  constructor(options: RunnerOptions) {
+    const { promise, resolve, reject } = Promise.withResolvers<void>();
+    this.#options = options;
+    this.#backends = new Backends(options.config.backends, options.log);
+    this.ready = promise;
+    this.closed = this.#live(resolve).finally(async () => {
+      this.#cutOff();
+      await Promise.allSettled(this.#work);
+    });
+    this.closed.then(() => reject(new Error('The runner was stopped before it had connected.')), reject);
+    this.ready.catch(() => {});
+  }
+
+  async drain(): Promise<void> {
+    this.#leaving.abort();
+    for (const connection of this.#connections) connection.drain();
+    await this.closed.catch(() => {});
+  }
+
+  async stop(): Promise<void> {
+    this.#cutOff();
+    await this.closed.catch(() => {});
+  }
+
+  #cutOff(): void {
+    this.#leaving.abort();
+    for (const connection of this.#connections) connection.stop();
+  }
+
+  async #live(onReady: () => void): Promise<void> {
+    const { config, ollamaUrl, log } = this.#options;
+    const { signal } = this.#leaving;
+    const identity = await identify(this.#options, log, signal);
+    if (!identity) return;
+    for (const provider of Object.keys(config.tunnels).filter((name) => !identity.providers.includes(name))) {
+      log(`tunnels.${provider} is unused: the token "${identity.name}" covers only ${identity.providers.join(', ')}`);
+    }
+    const offerAgain = (): void => {
+      for (const connection of this.#connections) connection.sendOffer();
+    };
+    if (ollamaUrl) await this.#backends.followOllama(ollamaBackend(ollamaUrl), offerAgain, signal);
+
+    const awaited = new Set(identity.providers);
+    const welcomed = (provider: string): void => {
+      log(`connected to the provider ${provider} as ${identity.name}`);
+      awaited.delete(provider);
+      if (awaited.size === 0) onReady();
+    };
+    await Promise.all(identity.providers.map((provider) => this.#stayConnected(provider, () => welcomed(provider))));
+  }
+
+  async #stayConnected(provider: string, onWelcome: () => void): Promise<void> {
+    const { signal } = this.#leaving;
+    const duties = this.#duties(provider, onWelcome);
+    for (let failures = 0; !signal.aborted; failures++) {
+      const startMs = performance.now();
+      const connection = new Connection(this.#options, provider, duties);
+      this.#connections.add(connection);
+      const reason = await connection.closed;
+      this.#connections.delete(connection);
+      if (reason instanceof Refused) throw reason;
+      if (connection.welcomed && performance.now() - startMs > STEADY_CONNECTION_MS) failures = 0;
+      await backOff(failures, `not connected to the provider ${provider} (${reason})`, this.#options.log, signal);
+    }
+  }
+
+  #duties(provider: string, onWelcome: () => void): Duties {
+    const { config, log } = this.#options;
+    const tunnelUrl = config.tunnels[provider]?.url;
+    return {
+      onWelcome,
+      offer: () => ({
+        type: 'offer',
+        version: manifest.version,
+        heartbeat_s: config.heartbeat_s,
+        tunnel: tunnelUrl !== undefined,
+        backends: tunnelUrl ? [] : this.#backends.offers(),
+      }),
+      serve: (stream, opening) => {
+        const work =
+          opening.type === 'run'
+            ? serveRun(stream, this.#backends.get(opening.backend), log)
+            : serveTunnel(stream, opening, tunnelUrl, log);
+        this.#work.add(work);
+        return work.finally(() => this.#work.delete(work));
+      },
+    };
+  }
+}
+
+/** Dials out to the gateway, and serves it until drained, stopped or refused. */
+export function startRunner(options: RunnerOptions): Runner {
+  return new RunnerProcess(options);
+}

@@ -1,0 +1,62 @@
+import { text } from 'node:stream/consumers';
+import { isTerminal, type RunEvent, RunRequest } from '../protocol/run.ts';
+import { parseAs } from '../protocol/runner-frames.ts';
+import { MAX_DATA_BYTES, type Outflow } from '../protocol/runner-socket.ts';
+import type { Served } from './backends.ts';
+import { type Log, msSince } from './log.ts';
+import type { Stream } from './stream.ts';
+
+/** Events made in one turn of the event loop share a frame; none waits for a later one. */
+class EventWriter {
+  readonly #out: Outflow;
+  #lines = '';
+
+  constructor(out: Outflow) {
+    this.#out = out;
+  }
+
+  /** Resolves when the caller has room for more. */
+  write(event: RunEvent): Promise<void> {
+    const first = this.#lines === '';
+    this.#lines += `${JSON.stringify(event)}\n`;
+    if (this.#lines.length >= MAX_DATA_BYTES || isTerminal(event)) this.#flush();
+    else if (first) setImmediate(() => this.#flush());
+    return this.#out.flushed();
+  }
+
+  #flush(): void {
+    this.#out.write(Buffer.from(this.#lines));
+    this.#lines = '';
+  }
+}
+
+async function* eventsOf(request: RunRequest, served: Served | undefined, signal: AbortSignal): AsyncIterable<RunEvent> {
+  if (!served) {
+    yield { type: 'error', code: 'no_runner', message: 'The runner no longer has this backend.' };
+  } else if (await served.slots.take(signal)) {
+    try {
+      yield { type: 'start' };
+      if (!signal.aborted) yield* served.adapter.run(request, signal);
+    } finally {
+      served.slots.give();
+    }
+  }
+}
+
+/** Serves one run. Resolves when all that it started has stopped. */
+export async function serveRun(stream: Stream, served: Served | undefined, log: Log): Promise<undefined> {
+  const startMs = performance.now();
+  const writer = new EventWriter(stream.reply);
+  const request = parseAs(RunRequest, await text(stream.body()));
+  if (!request) {
+    log('refused a run that this version cannot read');
+    await writer.write({ type: 'error', code: 'run_failed', message: 'The runner cannot read this run.' });
+    return;
+  }
+  let outcome = 'cancelled';
+  for await (const event of eventsOf(request, served, stream.signal)) {
+    if (isTerminal(event) && !stream.signal.aborted) outcome = event.type === 'finish' ? event.reason : event.code;
+    await writer.write(event);
+  }
+  log(`run ${request.run_id} ${request.model}: ${outcome}, ${msSince(startMs)}`);
+}

@@ -1,0 +1,90 @@
+import http from 'node:http';
+import https from 'node:https';
+import { unescape } from 'node:querystring';
+import { pipeline } from 'node:stream/promises';
+import type { Head, ProviderTunnelRequest } from '../protocol/runner-frames.ts';
+import { codeOf, type Log, msSince } from './log.ts';
+import type { Stream } from './stream.ts';
+
+/** Under the 5 s after which vLLM and llama.cpp close an idle connection, so that no request races that. */
+const IDLE_CONNECTION_MS = 2000;
+const AGENT_OPTIONS = { keepAlive: true, timeout: IDLE_CONNECTION_MS };
+const AGENTS = { http: new http.Agent(AGENT_OPTIONS), https: new https.Agent(AGENT_OPTIONS) };
+
+/** These describe one connection, and Node writes its own. */
+const FRAMING_HEADERS = new Set(['host', 'connection', 'content-length', 'transfer-encoding', 'expect', 'upgrade']);
+
+/** The URL of `path` under `base`, unless a server could read it as somewhere else. */
+export function confinedUrl(base: string, path: string): URL | undefined {
+  const url = URL.parse(`${base}/${path}`);
+  if (!url?.href.startsWith(`${base}/`)) return undefined;
+  return /(^|[/\\])\.\.([/\\;]|$)/.test(unescape(url.pathname)) ? undefined : url;
+}
+
+// A header's bytes are UTF-8 to a Worker, and Latin-1 to Node.
+function requestHeaders({ headers, body_bytes }: ProviderTunnelRequest): Record<string, string> {
+  const kept = headers
+    .filter(([name]) => !FRAMING_HEADERS.has(name.toLowerCase()))
+    .map(([name, value]) => [name, Buffer.from(value).toString('latin1')]);
+  return Object.fromEntries(body_bytes === null ? kept : [...kept, ['content-length', `${body_bytes}`]]);
+}
+
+function replyHeaders({ headersDistinct }: http.IncomingMessage): Head['headers'] {
+  return Object.entries(headersDistinct).flatMap(([name, values = []]) =>
+    values.map((value): [string, string] => [name, Buffer.from(value, 'latin1').toString()]),
+  );
+}
+
+/** Resolves at the reply's end; rejects if it is cut. */
+function relay(response: http.IncomingMessage, stream: Stream): Promise<void> {
+  response.on('data', (bytes: Buffer) => {
+    if (stream.reply.write(bytes)) return;
+    response.pause();
+    void stream.reply.flushed().then(() => response.resume());
+  });
+  return new Promise((resolve, reject) => response.on('end', resolve).on('error', reject));
+}
+
+/** Serves one tunnelled request. Resolves to an error code if the reply is missing or cut. */
+export async function serveTunnel(
+  stream: Stream,
+  opening: ProviderTunnelRequest,
+  base: string | undefined,
+  log: Log,
+): Promise<string | undefined> {
+  const url = base && confinedUrl(base, opening.path);
+  if (!url) {
+    log("refused a request for a path outside the tunnel's URL");
+    return 'PATH_NOT_ALLOWED';
+  }
+  const startMs = performance.now();
+  const report = (outcome: string): void =>
+    log(`tunnel ${opening.method} ${url.pathname}: ${outcome}, ${msSince(startMs)}`);
+  // node:http, because fetch would add headers of its own and decompress the reply.
+  const [client, agent] = url.protocol === 'https:' ? [https, AGENTS.https] : [http, AGENTS.http];
+  let request: http.ClientRequest | undefined;
+  try {
+    const { method } = opening;
+    const outgoing = client.request(url, { method, agent, headers: requestHeaders(opening), signal: stream.signal });
+    request = outgoing;
+    // The request reports its own failures, and a provider may well reply before it has read the whole body.
+    pipeline(stream.body(), outgoing).catch(() => {});
+    const status = await new Promise<number>((resolve, reject) => {
+      outgoing.on('error', reject).on('response', (response) => {
+        const { statusCode = 0 } = response;
+        outgoing.off('error', reject).on('error', () => {});
+        if (statusCode < 200 || statusCode > 599) return reject({ code: 'INVALID_STATUS' });
+        stream.sendHead(statusCode, replyHeaders(response));
+        relay(response, stream).then(() => resolve(statusCode), reject);
+      });
+    });
+    report(`${status}`);
+    return undefined;
+  } catch (error) {
+    request?.destroy();
+    report(stream.signal.aborted ? 'cancelled' : codeOf(error));
+    return codeOf(error);
+  } finally {
+    if (!request?.writableFinished) request?.destroy();
+  }
+}
