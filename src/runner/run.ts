@@ -30,7 +30,11 @@ class EventWriter {
   }
 }
 
-async function* eventsOf(request: RunRequest, served: Served | undefined, signal: AbortSignal): AsyncIterable<RunEvent> {
+async function* eventsOf(
+  request: RunRequest,
+  served: Served | undefined,
+  signal: AbortSignal,
+): AsyncIterable<RunEvent> {
   if (!served) {
     yield { type: 'error', code: 'no_runner', message: 'The runner no longer has this backend.' };
   } else if (await served.slots.take(signal)) {

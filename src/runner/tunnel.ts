@@ -1,6 +1,6 @@
 import http from 'node:http';
 import https from 'node:https';
-import { unescape } from 'node:querystring';
+import querystring from 'node:querystring';
 import { pipeline } from 'node:stream/promises';
 import type { Head, ProviderTunnelRequest } from '../protocol/runner-frames.ts';
 import { codeOf, type Log, msSince } from './log.ts';
@@ -18,7 +18,7 @@ const FRAMING_HEADERS = new Set(['host', 'connection', 'content-length', 'transf
 export function confinedUrl(base: string, path: string): URL | undefined {
   const url = URL.parse(`${base}/${path}`);
   if (!url?.href.startsWith(`${base}/`)) return undefined;
-  return /(^|[/\\])\.\.([/\\;]|$)/.test(unescape(url.pathname)) ? undefined : url;
+  return /(^|[/\\])\.\.([/\\;]|$)/.test(querystring.unescape(url.pathname)) ? undefined : url;
 }
 
 // A header's bytes are UTF-8 to a Worker, and Latin-1 to Node.
@@ -35,14 +35,41 @@ function replyHeaders({ headersDistinct }: http.IncomingMessage): Head['headers'
   );
 }
 
-/** Resolves at the reply's end; rejects if it is cut. */
-function relay(response: http.IncomingMessage, stream: Stream): Promise<void> {
+function relay(response: http.IncomingMessage, stream: Stream): void {
   response.on('data', (bytes: Buffer) => {
     if (stream.reply.write(bytes)) return;
     response.pause();
     void stream.reply.flushed().then(() => response.resume());
   });
-  return new Promise((resolve, reject) => response.on('end', resolve).on('error', reject));
+}
+
+/** Resolves to the status at the reply's end; rejects if the reply is missing or cut. */
+async function forward(stream: Stream, opening: ProviderTunnelRequest, url: URL): Promise<number> {
+  // node:http, because fetch would add headers of its own and decompress the reply.
+  const [client, agent] = url.protocol === 'https:' ? [https, AGENTS.https] : [http, AGENTS.http];
+  const { method } = opening;
+  const request = client.request(url, { method, agent, headers: requestHeaders(opening), signal: stream.signal });
+  // The request reports its own failures, and a provider may well reply before it has read the whole body.
+  pipeline(stream.body(), request).catch(() => {});
+  try {
+    return await new Promise((resolve, reject) => {
+      let replied = false;
+      request.on('error', (error) => replied || reject(error));
+      request.on('response', (response) => {
+        replied = true;
+        const { statusCode = 0 } = response;
+        response.on('end', () => resolve(statusCode)).on('error', reject);
+        if (statusCode < 200 || statusCode > 599) {
+          response.destroy(Object.assign(new Error(), { code: 'INVALID_STATUS' }));
+          return;
+        }
+        stream.sendHead(statusCode, replyHeaders(response));
+        relay(response, stream);
+      });
+    });
+  } finally {
+    if (!request.writableFinished) request.destroy();
+  }
 }
 
 /** Serves one tunnelled request. Resolves to an error code if the reply is missing or cut. */
@@ -58,33 +85,7 @@ export async function serveTunnel(
     return 'PATH_NOT_ALLOWED';
   }
   const startMs = performance.now();
-  const report = (outcome: string): void =>
-    log(`tunnel ${opening.method} ${url.pathname}: ${outcome}, ${msSince(startMs)}`);
-  // node:http, because fetch would add headers of its own and decompress the reply.
-  const [client, agent] = url.protocol === 'https:' ? [https, AGENTS.https] : [http, AGENTS.http];
-  let request: http.ClientRequest | undefined;
-  try {
-    const { method } = opening;
-    const outgoing = client.request(url, { method, agent, headers: requestHeaders(opening), signal: stream.signal });
-    request = outgoing;
-    // The request reports its own failures, and a provider may well reply before it has read the whole body.
-    pipeline(stream.body(), outgoing).catch(() => {});
-    const status = await new Promise<number>((resolve, reject) => {
-      outgoing.on('error', reject).on('response', (response) => {
-        const { statusCode = 0 } = response;
-        outgoing.off('error', reject).on('error', () => {});
-        if (statusCode < 200 || statusCode > 599) return reject({ code: 'INVALID_STATUS' });
-        stream.sendHead(statusCode, replyHeaders(response));
-        relay(response, stream).then(() => resolve(statusCode), reject);
-      });
-    });
-    report(`${status}`);
-    return undefined;
-  } catch (error) {
-    request?.destroy();
-    report(stream.signal.aborted ? 'cancelled' : codeOf(error));
-    return codeOf(error);
-  } finally {
-    if (!request?.writableFinished) request?.destroy();
-  }
+  const result = await forward(stream, opening, url).catch(codeOf);
+  log(`tunnel ${opening.method} ${url.pathname}: ${stream.signal.aborted ? 'cancelled' : result}, ${msSince(startMs)}`);
+  return typeof result === 'string' ? result : undefined;
 }
