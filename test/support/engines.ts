@@ -1,3 +1,4 @@
+// @ts-nocheck: untyped like all test code, though the typed benchmark imports it.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, rmSync } from 'node:fs';
@@ -32,7 +33,7 @@ async function serve(command, args, env, healthUrl, dir) {
 }
 
 /** A real llama-server with the model `tiny`. */
-export async function startLlama({ port, args = [] } = {}) {
+export async function startLlama({ port, args = [] }: { port?: number; args?: string[] } = {}) {
   const dir = tinyModelDir();
   port ??= await freePort();
   const origin = `http://127.0.0.1:${port}`;

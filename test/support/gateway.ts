@@ -1,3 +1,4 @@
+// @ts-nocheck: untyped like all test code, though the typed benchmark imports it.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';

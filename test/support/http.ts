@@ -1,3 +1,4 @@
+// @ts-nocheck: untyped like all test code, though the typed benchmark imports it.
 import { once } from 'node:events';
 import http from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';

@@ -1,0 +1,159 @@
+import type { Source } from '../../src/protocol/record.ts';
+import type { GatewayOptions } from '../rig/gateway.ts';
+import { inspect } from '../rig/inspector.ts';
+import { PEER, startPeer } from '../rig/peer.ts';
+import { peakRssMb, untilQuiet } from '../rig/process.ts';
+import { type Provider, startProvider } from '../rig/provider.ts';
+import { checkRecords } from '../rig/records.ts';
+import { type Route, type RoutedGateway, startRoute } from '../rig/routes.ts';
+import { startFloor } from '../rig/workerd.ts';
+import type { Traffic } from '../traffic/traffic.ts';
+import type { Figures, Settings, Workload } from '../workload.ts';
+import { checkNothingHeld, checkRequest } from './fidelity.ts';
+import { loneLatenciesMs } from './latency.ts';
+import { alternate, applyLoad, type Load, type Round } from './load.ts';
+import { reportProfile } from './profile.ts';
+import { median } from './statistics.ts';
+import { callerOf, gatewaySubject, type Subject } from './subject.ts';
+
+/** A workload that is the same call many times over, through the gateway and through the floor. */
+export interface Comparison {
+  name: string;
+  summary: string;
+  callers: number;
+  /** `scale` is 1 for the usual size, then 10 if it `grows`. */
+  traffic(scale: number): Traffic;
+  route?: Route;
+  grows?: boolean;
+  /** A core workload runs for longer, and beside the peer. */
+  core?: boolean;
+  /** The source that its records must give for their input tokens; provider_reported if left out. */
+  usage?: Source | 'any';
+}
+
+const PACES = {
+  core: { warmUpMs: 3000, roundMs: 1200, rounds: 5, loneCalls: 50 },
+  other: { warmUpMs: 1200, roundMs: 350, rounds: 3, loneCalls: 15 },
+  quick: { warmUpMs: 200, roundMs: 200, rounds: 1, loneCalls: 3 },
+};
+const GROWTH = 10;
+const SLOW_PROVIDER_MS = 20;
+const PROFILE_MS = 4000;
+
+interface Rig {
+  provider: Provider;
+  gateway: RoutedGateway;
+  /** The gateway, the floor, and perhaps the peer. */
+  subjects: [Subject, ...Subject[]];
+}
+
+async function startRig(
+  { route = 'direct', core }: Comparison,
+  settings: Settings,
+  options: GatewayOptions,
+): Promise<Rig> {
+  const provider = await startProvider();
+  const gateway = await startRoute(route, provider.origin, { inspect: settings.profile, ...options });
+  const url = `${provider.origin}/v1`;
+  const subjects: Rig['subjects'] = [
+    gatewaySubject(gateway, route),
+    { name: 'floor', target: await startFloor(`${url}/chat/completions`), keeps: 'bytes', requestIds: [] },
+  ];
+  if (core && settings.peer)
+    subjects.push({ name: 'peer', target: await startPeer(url), keeps: 'text', requestIds: [] });
+  return { provider, gateway, subjects };
+}
+
+function loadFor(callers: number, { reply }: Traffic, durationMs: number): Load {
+  const streamMs = (reply.gapMs ?? 0) * reply.parts.length;
+  return { callers, durationMs, rampMs: Math.min(streamMs / 10, 100) };
+}
+
+const cpuOf = (rounds: Round[], process = 0): number[] => rounds.map((round) => round.cpuMsPerRequest[process] ?? 0);
+
+/** One record of figures for each subject. */
+async function measureLoad(rig: Rig, traffic: Traffic, load: Load, rounds: number): Promise<Record<string, number>[]> {
+  await rig.provider.play(traffic.reply);
+  const { runnerPid } = rig.gateway;
+  const contenders = rig.subjects.map((subject) => ({
+    call: callerOf(subject, traffic),
+    pids: subject.name === 'iop' && runnerPid ? [subject.target.pid, runnerPid] : [subject.target.pid],
+  }));
+  const results = await alternate(contenders, load, rounds);
+  const floorCpu = cpuOf(results[1] ?? []);
+  return results.map((own, index) => {
+    const ratios = cpuOf(own).map((ms, round) => ms / (floorCpu[round] ?? Number.NaN));
+    return {
+      cpu_vs_floor: median(ratios),
+      cpu_vs_floor_min: Math.min(...ratios),
+      cpu_vs_floor_max: Math.max(...ratios),
+      cpu_ms: median(cpuOf(own)),
+      ...(index === 0 && runnerPid ? { runner_cpu_ms: median(cpuOf(own, 1)) } : {}),
+      requests_per_s: median(own.map((round) => round.perSecond)),
+    };
+  });
+}
+
+/** Measures the gateway beside the floor, and throws if it changes, holds back or fails to record anything. */
+export async function compare(
+  comparison: Comparison,
+  settings: Settings,
+  options: GatewayOptions = {},
+): Promise<Figures> {
+  const { callers, core, usage = 'provider_reported' } = comparison;
+  const pace = PACES[settings.quick ? 'quick' : core ? 'core' : 'other'];
+  const rounds = settings.rounds ?? pace.rounds;
+  const rig = await startRig(comparison, settings, options);
+  const { provider, gateway, subjects } = rig;
+  const [iop] = subjects;
+  const traffic = comparison.traffic(1);
+  const figures: Figures = {};
+  const add = (perSubject: Record<string, number>[]): void => {
+    subjects.forEach(({ name }, index) => {
+      for (const [figure, value] of Object.entries(perSubject[index] ?? {})) {
+        if (name === 'floor' && /vs_floor|added/.test(figure)) continue;
+        figures[name === 'iop' ? figure : `${name}_${figure}`] = value;
+      }
+    });
+  };
+
+  await checkRequest(iop, provider, traffic);
+  await measureLoad(rig, traffic, loadFor(callers, traffic, pace.warmUpMs), 1);
+  add(await measureLoad(rig, traffic, loadFor(callers, traffic, pace.roundMs), rounds));
+  if (traffic.reply.gapMs) await checkNothingHeld(iop, provider, traffic);
+
+  for (const delayMs of core ? [0, SLOW_PROVIDER_MS] : [0]) {
+    const timesMs = await loneLatenciesMs(subjects, provider, traffic, { calls: pace.loneCalls, delayMs });
+    const suffix = delayMs ? '_slow_provider_ms' : '_ms';
+    add(timesMs.map((ms) => ({ [`first_byte${suffix}`]: ms, [`added${suffix}`]: ms - (timesMs[1] ?? Number.NaN) })));
+  }
+  add(subjects.map(({ target }) => ({ peak_rss_mb: peakRssMb(target.pid) })));
+
+  if (comparison.grows) {
+    const grown = comparison.traffic(GROWTH);
+    await checkRequest(iop, provider, grown);
+    const load = loadFor(Math.ceil(callers / 2), grown, pace.roundMs);
+    const results = await measureLoad(rig, grown, load, grown.reply.gapMs ? Math.ceil(rounds / 3) : rounds);
+    add(results.map(({ cpu_vs_floor = 0, cpu_ms = 0 }) => ({ x10_cpu_vs_floor: cpu_vs_floor, x10_cpu_ms: cpu_ms })));
+    figures.growth = Number(figures.x10_cpu_ms) / Number(figures.cpu_ms);
+  }
+
+  if (settings.profile) {
+    await provider.play(traffic.reply);
+    const work = (): Promise<void> =>
+      applyLoad(callerOf(iop, traffic), loadFor(callers, traffic, PROFILE_MS)).then(() => untilQuiet(gateway.pid));
+    reportProfile(comparison.name, await (await inspect(gateway)).profile(work));
+  }
+
+  await checkRecords(
+    gateway.admin,
+    iop.requestIds,
+    (record) => record.outcome === 'ok' && (usage === 'any' || record.usage.input_tokens.source === usage),
+  );
+  return { ...figures, records: iop.requestIds.length, ...(subjects.length > 2 ? { peer: PEER } : {}) };
+}
+
+export function asWorkload(comparison: Comparison): Workload {
+  const { name, summary, callers } = comparison;
+  return { name, summary: `${summary}, ${callers} callers`, run: (settings) => compare(comparison, settings) };
+}

@@ -1,0 +1,67 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { cpuMs, untilQuiet } from '../rig/process.ts';
+
+export interface Load {
+  callers: number;
+  durationMs: number;
+  /** Callers start evenly over this time, so that their streams are not in step. */
+  rampMs: number;
+}
+
+export interface Round {
+  requests: number;
+  perSecond: number;
+  /** For each process watched. */
+  cpuMsPerRequest: number[];
+}
+
+/** Each caller calls at least once, and again as soon as it has its reply, until the time is up. */
+export async function applyLoad(call: () => Promise<unknown>, { callers, durationMs, rampMs }: Load): Promise<number> {
+  let deadline = performance.now() + durationMs;
+  let requests = 0;
+  const oneCaller = async (_: unknown, index: number): Promise<void> => {
+    if (rampMs) await sleep((rampMs * index) / callers);
+    do {
+      await call();
+      requests++;
+    } while (performance.now() < deadline);
+  };
+  await Promise.all(Array.from({ length: callers }, oneCaller)).finally(() => {
+    deadline = 0;
+  });
+  return requests;
+}
+
+/**
+ * Loads each contender in turn, round after round, and returns each one's rounds. A contender's CPU is read only
+ * as its next round begins, so that work it put off until after the last reply is counted too.
+ */
+export async function alternate(
+  contenders: { call: () => Promise<unknown>; pids: number[] }[],
+  load: Load,
+  rounds: number,
+): Promise<Round[][]> {
+  const logs = contenders.map((contender) => ({
+    ...contender,
+    cpu: [] as number[][],
+    runs: [] as { requests: number; seconds: number }[],
+  }));
+  for (let round = 0; round < rounds; round++) {
+    for (const { call, pids, cpu, runs } of logs) {
+      cpu.push(pids.map(cpuMs));
+      const startedAt = performance.now();
+      const requests = await applyLoad(call, load);
+      runs.push({ requests, seconds: (performance.now() - startedAt) / 1000 });
+      await Promise.all(pids.map(untilQuiet));
+    }
+  }
+  return logs.map(({ pids, cpu, runs }) => {
+    cpu.push(pids.map(cpuMs));
+    const reading = (round: number, process: number): number => cpu[round]?.[process] ?? Number.NaN;
+    return runs.map(({ requests, seconds }, round) => ({
+      requests,
+      perSecond: requests / seconds,
+      cpuMsPerRequest: pids.map((_, process) => (reading(round + 1, process) - reading(round, process)) / requests),
+    }));
+  });
+}

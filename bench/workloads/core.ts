@@ -1,0 +1,28 @@
+import type { Comparison } from '../measure/compare.ts';
+import { conversation } from '../traffic/requests.ts';
+import { code, english } from '../traffic/texts.ts';
+import { streamed, whole } from '../traffic/traffic.ts';
+
+export const small: Comparison = {
+  name: 'small',
+  summary: 'a 0.5 KB chat call',
+  callers: 64,
+  core: true,
+  traffic: () => whole('chat', conversation(english, 1, 440), 40),
+};
+
+export const stream: Comparison = {
+  name: 'stream',
+  summary: 'a chat stream of 200 chunks, 10 ms apart',
+  callers: 48,
+  core: true,
+  traffic: () => streamed('chat', conversation(english, 1, 440), 200, 10),
+};
+
+export const large: Comparison = {
+  name: 'large',
+  summary: '400 KB of code-like chat history',
+  callers: 16,
+  core: true,
+  traffic: () => whole('chat', conversation(code, 99, 3800), 40),
+};

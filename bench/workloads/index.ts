@@ -1,0 +1,21 @@
+import { asWorkload } from '../measure/compare.ts';
+import type { Workload } from '../workload.ts';
+import { concurrencyWorkloads } from './concurrency.ts';
+import { large, small, stream } from './core.ts';
+import { hugeWorkloads } from './huge.ts';
+import { normalizedComparisons } from './normalized.ts';
+import { passthroughComparisons } from './passthrough.ts';
+import { prefixCache } from './prefix-cache.ts';
+import { startUpWorkloads } from './start-up.ts';
+
+export const coreWorkloads: Workload[] = [small, stream, large].map(asWorkload);
+
+export const workloads: Workload[] = [
+  ...coreWorkloads,
+  ...passthroughComparisons.map(asWorkload),
+  ...normalizedComparisons.map(asWorkload),
+  ...concurrencyWorkloads,
+  ...hugeWorkloads,
+  prefixCache,
+  ...startUpWorkloads,
+];
