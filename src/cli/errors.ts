@@ -4,8 +4,8 @@ import { getSystemErrorMessage } from 'node:util';
 export class CliError extends Error {
   readonly next: string | undefined;
 
-  constructor(message: string, next?: string) {
-    super(message);
+  constructor(message: string, next?: string, cause?: unknown) {
+    super(message, { cause });
     this.next = next;
   }
 }
@@ -13,6 +13,7 @@ export class CliError extends Error {
 /** The innermost reason for a failure, in a few words: fetch and fs bury it under causes and codes. */
 export function reasonOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
+  if (error instanceof CliError) return error.message;
   if (error instanceof AggregateError && error.errors.length) return reasonOf(error.errors[0]);
   if (error.cause instanceof Error) return reasonOf(error.cause);
   const { errno } = error as NodeJS.ErrnoException;

@@ -56,6 +56,22 @@ export function readToml<Schema extends z.ZodType>(path: string, schema: Schema)
   return checked(path, schema, parseToml(path));
 }
 
+export function parseJson(path: string, text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    // Only the place is passed on, for the same reason.
+    const place = /line \d+ column \d+/.exec(reasonOf(error))?.[0];
+    throw fileProblems(path, [
+      `${place ? `${place}: ` : ''}this is not JSON; look for a stray comma, quote or comment`,
+    ]);
+  }
+}
+
+export function readJson<Schema extends z.ZodType>(path: string, schema: Schema): z.output<Schema> {
+  return checked(path, schema, parseJson(path, readText(path)));
+}
+
 export function alreadyExists(path: string): CliError {
   return new CliError(`${path} already exists.`, 'Name another file with --output, or replace it with --force.');
 }

@@ -3,6 +3,10 @@ import { CliError, reasonOf } from './errors.ts';
 
 export type Style = Parameters<typeof styleText>[0];
 
+export interface JsonOption {
+  json?: boolean;
+}
+
 // Controls move the cursor or retitle the window; the direction marks make one line read as another.
 const UNPRINTABLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 
@@ -39,13 +43,13 @@ export function printJson(value: unknown): void {
 }
 
 /** Prints `value` as JSON under --json, and otherwise lets `forPeople` show it. */
-export function show<Value>(options: { json?: boolean }, value: Value, forPeople: (value: Value) => void): void {
+export function show<Value>(options: JsonOption, value: Value, forPeople: (value: Value) => void): void {
   if (options.json) printJson(value);
   else forPeople(value);
 }
 
 export function printError(error: unknown): void {
-  note(`error: ${error instanceof CliError ? error.message : reasonOf(error)}`, 'red');
+  note(`error: ${reasonOf(error)}`, 'red');
   if (error instanceof CliError && error.next) note(error.next);
   if (process.env.IOP_DEBUG) console.error(error);
 }

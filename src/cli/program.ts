@@ -11,7 +11,22 @@ interface CommandModule {
 type Entry = [name: string, summary: string, load: () => Promise<CommandModule>];
 
 const GROUPS: Record<string, Entry[]> = {
-  'Run:': [],
+  'Run:': [['dev', 'Run a gateway on this machine', () => import('./commands/dev.ts')]],
+  'Configure:': [
+    ['check', 'Validate iop.toml and runner.toml', () => import('./commands/check.ts')],
+    ['apply', 'Show what differs, and publish the catalog', () => import('./commands/apply.ts')],
+    ['config', 'List, show and roll back published catalogs', () => import('./commands/config.ts')],
+    ['keys', 'Manage the keys that callers use', () => import('./commands/keys.ts')],
+    ['runners', 'Manage runner tokens', () => import('./commands/runners.ts')],
+  ],
+  'Operate:': [
+    ['status', "Show each provider's health", () => import('./commands/status.ts')],
+    ['doctor', 'Find the hop that fails, and its fix', () => import('./commands/doctor.ts')],
+    ['providers', 'Drain a provider, or resume it', () => import('./commands/providers.ts')],
+    ['ledger', 'List, follow and export request records', () => import('./commands/ledger.ts')],
+    ['usage', 'Sum requests, tokens and cost', () => import('./commands/usage.ts')],
+    ['capture', 'Keep whole requests for a while, for diagnosis', () => import('./commands/capture.ts')],
+  ],
 };
 
 /** The parser for one command line. Only the command that the line names is loaded, which keeps the start quick. */

@@ -1,0 +1,34 @@
+import { existsSync } from 'node:fs';
+import type { Command } from 'commander';
+import { Catalog, secretNames } from '../../protocol/catalog.ts';
+import { CliError } from '../errors.ts';
+import { readToml } from '../files.ts';
+import { plural } from '../format.ts';
+
+export const CATALOG_FILE = 'iop.toml';
+export const RUNNER_FILE = 'runner.toml';
+
+export function readCatalog(path: string): Catalog {
+  if (!existsSync(path)) throw new CliError(`There is no ${path}.`, 'Write one with `iop init`, or name another file.');
+  const catalog = readToml(path, Catalog);
+  // An empty file is a save cut short or the wrong file, and publishing it would take every model away.
+  if (Object.keys(catalog.providers).length === 0) {
+    throw new CliError(`${path} has no providers.`, 'Add a [providers.NAME] table, or write one with `iop init`.');
+  }
+  return catalog;
+}
+
+/** Lets a command take the catalog as its argument or, as `dev` and `deploy` do, with --config. */
+export function withCatalogArgument(command: Command): Command {
+  return command
+    .argument('[file]', `the catalog (default: ${CATALOG_FILE})`)
+    .option('-c, --config <file>', 'the same, as an option');
+}
+
+export function catalogSecrets(catalog: Catalog): string[] {
+  return [...new Set(Object.values(catalog.providers).flatMap(secretNames))];
+}
+
+export function summarize({ providers, models }: Catalog): string {
+  return `${plural(Object.keys(providers).length, 'provider')}, ${plural(Object.keys(models).length, 'model')}`;
+}
