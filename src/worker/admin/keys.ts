@@ -1,3 +1,44 @@
-import type { AdminApp } from './serve.ts';
+import { newToken, sha256Hex } from '../credentials.ts';
+import { doubtCallers } from '../keys/known-callers.ts';
+import type { Secret } from '../keys/store.ts';
+import { ledger } from '../ledger/stub.ts';
+import { accepted, type Refusal } from '../ledger/wire.ts';
+import { type AdminApp, serve } from './serve.ts';
 
-export function serveKeys(_app: AdminApp): void {}
+const HINT_CHARS = 4;
+
+async function newSecret(): Promise<{ key: string; secret: Secret }> {
+  const key = newToken('iop');
+  return { key, secret: { sha256: await sha256Hex(key), hint: key.slice(-HINT_CHARS) } };
+}
+
+function changed<T>(result: T): Exclude<T, Refusal> {
+  doubtCallers();
+  return accepted(result);
+}
+
+export function serveKeys(app: AdminApp): void {
+  serve(app, 'listKeys', async ({ env }) => ({ keys: await ledger(env).listKeys() }));
+
+  serve(app, 'createKey', async ({ env, body: { name, ...settings } }) => {
+    const { key, secret } = await newSecret();
+    accepted(await ledger(env).addKeys([{ name, settings, ...secret }]));
+    return { name, key };
+  });
+
+  serve(app, 'importKeys', async ({ env, body }) => {
+    const keys = body.keys.map(({ name, sha256, ...settings }) => ({ name, sha256, settings, hint: null }));
+    const imported = accepted(await ledger(env).addKeys(keys));
+    return { imported, unchanged: keys.length - imported };
+  });
+
+  serve(app, 'updateKey', async ({ env, params, body }) => changed(await ledger(env).updateKey(params.name, body)));
+
+  serve(app, 'rotateKey', async ({ env, params: { name }, body }) => {
+    const { key, secret } = await newSecret();
+    changed(await ledger(env).rotateKey(name, secret, body.grace_s * 1000));
+    return { name, key };
+  });
+
+  serve(app, 'revokeKey', async ({ env, params }) => changed(await ledger(env).revokeKey(params.name)));
+}

@@ -1,12 +1,30 @@
 import type { LedgerRecord } from '../../protocol/record.ts';
 import type { Scope } from '../env.ts';
+import { isFresh, survivesOutage } from '../keys/known-callers.ts';
+import { logRequest } from './log-line.ts';
+import { toRow } from './row.ts';
+import { askLedger, ledger, ledgerUnavailable } from './stub.ts';
 import type { Admission, Caller, Capture, StoredTarget } from './types.ts';
+import { type Ask, accepted } from './wire.ts';
+import { askAbout, countOpenRequests, writer } from './writer.ts';
+
+// Every reply from the ledger carries these, so they are known once a caller has been authenticated.
+export { isCapturing, isDrained, traceKey } from './notices.ts';
 
 export const LEASE_RENEWAL_MS = 20_000;
 
+/** Records whose key turned out to be no good. */
+const unauthenticated = new WeakSet<LedgerRecord>();
+
 /** Whether the provider may be called before the verdict: no limits, and good in the last 10 s. */
-export function mayOverlap(_caller: Caller): boolean {
-  return true;
+export function mayOverlap(caller: Caller): boolean {
+  return !caller.limited && isFresh(caller);
+}
+
+function askOf(caller: Caller, admission: Admission): Ask {
+  const { model, price, outputCap } = admission;
+  const input = caller.reserves ? admission.estimateInputTokens() : 0;
+  return [model, input + outputCap, price ? (input * price.input + outputCap * price.output) / 1e6 : null];
 }
 
 /**
@@ -14,49 +32,55 @@ export function mayOverlap(_caller: Caller): boolean {
  * Rejects with a GatewayError otherwise; settleRecord still follows.
  */
 export async function openRecord(
-  _scope: Scope,
-  _caller: Caller,
-  _record: LedgerRecord,
-  _admission: Admission | null,
+  scope: Scope,
+  caller: Caller,
+  record: LedgerRecord,
+  admission: Admission | null,
 ): Promise<Record<string, string> | undefined> {
-  return undefined;
+  countOpenRequests(1);
+  const ask = admission && askOf(caller, admission);
+  const batch = writer.join(scope);
+  const place = batch.load.opens.push([caller.secretId, toRow(record, caller.id), ask]) - 1;
+  const callerPlace = askAbout(batch, caller.secretId);
+  const reply = await batch.reply;
+  if (!reply) {
+    if (survivesOutage(caller)) return undefined;
+    throw ledgerUnavailable();
+  }
+  const current = reply.callers[callerPlace];
+  if (current) record.team = current.team;
+  else unauthenticated.add(record);
+  return accepted(reply.verdicts[place])?.headers;
 }
 
 /** Extends the lease of an open record, and moves it to the provider that the record now names. */
-export function renewRecord(_scope: Scope, _caller: Caller, _record: LedgerRecord): void {}
+export function renewRecord(scope: Scope, caller: Caller, record: LedgerRecord): void {
+  writer.join(scope).load.renewals.push(toRow(record, caller.id));
+}
 
 /** Writes the finished record and its log line, and charges once. Calls waitUntil itself, and never rejects. */
-export async function settleRecord(
-  _scope: Scope,
-  _caller: Caller,
-  _record: LedgerRecord,
-  _capture?: Capture,
-): Promise<void> {}
+export function settleRecord(scope: Scope, caller: Caller, record: LedgerRecord, capture?: Capture): Promise<void> {
+  countOpenRequests(-1);
+  if (record.attempts.length === 0 && unauthenticated.has(record)) return Promise.resolve();
+  logRequest(record);
+  const { load, reply } = writer.join(scope);
+  load.settles.push(toRow(record, caller.id));
+  if (capture) load.captures.push({ ...capture, id: record.id, key: record.key, model: record.model });
+  // Following another request's promise has a cost, which only those who await this should pay.
+  return reply as Promise<unknown> as Promise<void>;
+}
 
 /** Remembers which key and target own these response and item ids. Calls waitUntil itself, and never rejects. */
-export async function rememberStored(
-  _scope: Scope,
-  _caller: Caller,
-  _ids: string[],
-  _target: StoredTarget,
-): Promise<void> {}
+export async function rememberStored(scope: Scope, caller: Caller, ids: string[], target: StoredTarget): Promise<void> {
+  const { load, reply } = writer.join(scope);
+  const { model, provider, servedModel } = target;
+  load.ownerships.push({ keyId: caller.id, ids, model, provider, servedModel });
+  await reply;
+}
 
 /** The target of each id, or null where it is unknown or another key's. */
-export async function findStored(_scope: Scope, _caller: Caller, ids: string[]): Promise<(StoredTarget | null)[]> {
-  return ids.map(() => null);
-}
-
-// Every reply from the ledger carries the following, so they are known once a caller has been authenticated.
-
-export function isCapturing(_keyName: string, _model: string | null): boolean {
-  return false;
-}
-
-export function isDrained(_provider: string): boolean {
-  return false;
-}
-
-/** A secret of this deployment, for the keyed hashes in traces. */
-export function traceKey(): string {
-  return '';
+export async function findStored(scope: Scope, caller: Caller, ids: string[]): Promise<(StoredTarget | null)[]> {
+  const targets = await askLedger<(StoredTarget | null)[]>(() => ledger(scope.env).findStored(caller.id, ids));
+  if (!targets) throw ledgerUnavailable();
+  return targets;
 }

@@ -1,4 +1,6 @@
 import type { Env } from '../env.ts';
+import { hearNotices } from './notices.ts';
+import { ledger } from './stub.ts';
 
 export interface ProviderLoad {
   drained: boolean;
@@ -6,11 +8,12 @@ export interface ProviderLoad {
 }
 
 /** Open records and drain state by provider; one with neither is left out. */
-export async function providerLoads(_env: Env): Promise<Map<string, ProviderLoad>> {
-  return new Map();
+export async function providerLoads(env: Env): Promise<Map<string, ProviderLoad>> {
+  return ledger(env).providerLoads();
 }
 
 /** Takes effect at once in this isolate, and in others with their next reply from the ledger. */
-export async function setDrained(_env: Env, _provider: string, drained: boolean): Promise<ProviderLoad> {
-  return { drained, running: 0 };
+export async function setDrained(env: Env, provider: string, drained: boolean): Promise<ProviderLoad> {
+  hearNotices(await ledger(env).setDrained(provider, drained));
+  return (await providerLoads(env)).get(provider) ?? { drained, running: 0 };
 }

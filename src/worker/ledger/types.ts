@@ -3,7 +3,11 @@ import type { Price } from '../../protocol/catalog.ts';
 /** A caller's key, as this isolate last heard of it. */
 export interface Caller {
   /** Stays the same through rotation, and is never used again after revocation. */
-  readonly id: string;
+  readonly id: number;
+  /** Which of the key's secrets was presented. */
+  readonly secretId: number;
+  /** When the key expires or this secret's grace period ends. */
+  readonly validUntilMs: number | null;
   readonly name: string;
   readonly team: string | null;
   /** Catalog names; null allows all. */
@@ -11,6 +15,8 @@ export interface Caller {
   readonly principalHeader: string | null;
   /** Has a rate limit, a concurrency limit or a budget. */
   readonly limited: boolean;
+  /** Has a token limit or a budget. */
+  readonly reserves: boolean;
 }
 
 /** What a request asks to be allowed. */

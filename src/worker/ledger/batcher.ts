@@ -1,0 +1,50 @@
+import type { Env, Scope } from '../env.ts';
+
+/** A batch still unsent this long after it was due has lost the request that was to send it. */
+const ORPHANED_AFTER_MS = 1000;
+
+export interface Pending<Load, Reply> {
+  readonly load: Load;
+  /** Every request in the batch waits on this one promise: workerd ends a request that waits on a private one. */
+  readonly reply: Promise<Reply>;
+}
+
+interface BatcherOptions<Load, Reply> {
+  empty(): Load;
+  /** Must not reject. */
+  send(env: Env, load: Load): Promise<Reply>;
+  /** The least time between two batches, at this moment. */
+  gapMs(): number;
+}
+
+/** Joins the calls of an isolate's requests. The first request of a batch sends it, and stays alive for it. */
+export class Batcher<Load, Reply> {
+  readonly #options: BatcherOptions<Load, Reply>;
+  #pending: Pending<Load, Reply> | undefined;
+  #dueMs = 0;
+  #sentMs = 0;
+
+  constructor(options: BatcherOptions<Load, Reply>) {
+    this.#options = options;
+  }
+
+  /** The batch that leaves next. Add to its load before awaiting anything. */
+  join(scope: Scope): Pending<Load, Reply> {
+    const now = Date.now();
+    if (this.#pending && now < this.#dueMs + ORPHANED_AFTER_MS) return this.#pending;
+    const load = this.#pending?.load ?? this.#options.empty();
+    const gapMs = this.#options.gapMs();
+    const waitMs = Math.min(gapMs, this.#sentMs + gapMs - now);
+    this.#dueMs = now + Math.max(0, waitMs);
+    const reply = (waitMs > 0 ? scheduler.wait(waitMs) : Promise.resolve()).then(() => this.#send(scope.env, load));
+    this.#pending = { load, reply };
+    scope.ctx.waitUntil(reply);
+    return this.#pending;
+  }
+
+  #send(env: Env, load: Load): Promise<Reply> {
+    if (this.#pending?.load === load) this.#pending = undefined;
+    this.#sentMs = Date.now();
+    return this.#options.send(env, load);
+  }
+}

@@ -1,0 +1,146 @@
+import { newToken } from '../../credentials.ts';
+import { Meters } from '../../keys/meters.ts';
+import { KeyStore } from '../../keys/store.ts';
+import { COST_USD, ID, KEY_ID, OUTCOME, type Row, STARTED_MS, TOTAL_TOKENS } from '../row.ts';
+import {
+  type Batch,
+  type BatchReply,
+  INVALID_KEY,
+  isRefusal,
+  type Notices,
+  type Opening,
+  type Verdict,
+} from '../wire.ts';
+import { Captures } from './captures.ts';
+import { Records } from './records.ts';
+import { Rollups } from './rollups.ts';
+import { type Entry, type Open, Running } from './running.ts';
+import { Saved } from './state.ts';
+import { rememberOwners } from './stored.ts';
+
+const MAX_EARLY_SETTLES = 10_000;
+const NOTHING = { tokens: 0, usd: 0 };
+
+/** The ledger's tables with what memory holds of them, and the life of a record: opened, then settled or abandoned. */
+export class Books {
+  readonly sql: SqlStorage;
+  readonly keys: KeyStore;
+  readonly rollups: Rollups;
+  readonly records: Records;
+  readonly running: Running;
+  readonly meters: Meters;
+  readonly captures: Captures;
+  readonly drained: Saved<string[]>;
+  /** Records that started before this may have been deleted. */
+  readonly prunedBeforeMs: Saved<number>;
+  readonly #traceKey: Saved<string>;
+  /** Records settled without having been opened. Their open may yet arrive, and must then do nothing. */
+  readonly #earlySettles = new Set<string>();
+
+  constructor(sql: SqlStorage) {
+    this.sql = sql;
+    this.keys = new KeyStore(sql);
+    this.rollups = new Rollups(sql);
+    this.records = new Records(sql, this.rollups.foldedSeq);
+    this.running = new Running(sql, this.records);
+    this.meters = new Meters(sql, this.running.all(), () => this.fold());
+    this.captures = new Captures(sql);
+    this.drained = new Saved<string[]>(sql, 'drained', []);
+    this.prunedBeforeMs = new Saved(sql, 'pruned_before_ms', 0);
+    this.#traceKey = new Saved(sql, 'trace_key', '');
+    this.#traceKey.value ||= newToken('trace');
+  }
+
+  get notices(): Notices {
+    return { traceKey: this.#traceKey.value, drained: this.drained.value, capture: this.captures.scope };
+  }
+
+  get unfolded(): number {
+    return this.records.lastSeq - this.rollups.foldedSeq;
+  }
+
+  fold(atMost = this.unfolded): void {
+    this.rollups.fold(this.rollups.foldedSeq + Math.min(atMost, this.unfolded));
+  }
+
+  /** Settles come first, so that what they free is there for the opens. */
+  write(batch: Batch): BatchReply {
+    const now = Date.now();
+    this.#settle(batch.settles, now);
+    const entries: Entry[] = [];
+    const verdicts = batch.opens.map((opening) => this.#open(opening, entries, now));
+    this.running.add(entries);
+    for (const row of batch.renewals) this.running.renew(row);
+    if (batch.ownerships.length > 0) rememberOwners(this.sql, batch.ownerships);
+    for (const exchange of batch.captures) this.captures.add(exchange);
+    const callers = batch.secretIds.map((secretId) => this.keys.credential(secretId)?.caller ?? null);
+    return { verdicts, callers, notices: this.notices };
+  }
+
+  #open([secretId, row, ask]: Opening, entries: Entry[], now: number): Verdict {
+    const credential = this.keys.credential(secretId);
+    if (!credential) return INVALID_KEY;
+    const { key, caller } = credential;
+    const verdict: Verdict =
+      ask && caller.models && !caller.models.includes(ask[0])
+        ? { refused: 'model_not_found', message: `There is no model "${ask[0]}", or this key may not use it.` }
+        : null;
+    if (this.#earlySettles.has(row[ID]) || this.running.get(row[ID])) return verdict;
+    if (verdict || !ask) {
+      entries.push([row, null]);
+      return verdict;
+    }
+    const reservation = caller.reserves ? { tokens: ask[1], usd: ask[2] ?? 0 } : NOTHING;
+    const admission = this.meters.of(key.id).admit(key.settings, ask, reservation, now);
+    entries.push([row, isRefusal(admission) ? null : reservation]);
+    return admission;
+  }
+
+  #settle(rows: Row[], now: number): void {
+    const fresh = new Map<string, Row>();
+    for (const row of rows) {
+      const open = this.running.get(row[ID]);
+      if (open) this.#close(open);
+      else if (fresh.has(row[ID]) || !this.#makeRoomFor(row)) continue;
+      fresh.set(row[ID], row);
+      this.meters.of(row[KEY_ID]).charge(row[STARTED_MS], row[TOTAL_TOKENS] ?? 0, row[COST_USD] ?? 0, now);
+    }
+    if (fresh.size > 0) this.records.append([...fresh.values()]);
+  }
+
+  #close(open: Open): void {
+    this.running.remove(open);
+    if (open.reserved) this.meters.of(open.row[KEY_ID]).release(open.reserved);
+  }
+
+  /** For a record that is not open: false if it has been settled before. An abandoned one gives way, charge and all. */
+  #makeRoomFor(row: Row): boolean {
+    const earlier = this.records.find(row[ID]);
+    if (!earlier) {
+      const [oldest] = this.#earlySettles;
+      if (oldest && this.#earlySettles.size >= MAX_EARLY_SETTLES) this.#earlySettles.delete(oldest);
+      this.#earlySettles.add(row[ID]);
+      return true;
+    }
+    if (earlier.outcome !== 'abandoned') return false;
+    this.rollups.fold(earlier.seq);
+    this.rollups.unfold(earlier.seq);
+    this.records.delete(earlier.seq);
+    this.meters.of(row[KEY_ID]).recount();
+    return true;
+  }
+
+  /** Ends the records whose Worker has stopped renewing them. What they used is unknown, so they pay their reservation. */
+  sweep(): void {
+    const now = Date.now();
+    for (const open of this.running.all()) {
+      if (open.leaseEndMs > now) continue;
+      this.#close(open);
+      if (this.records.find(open.row[ID])) continue;
+      const row: Row = [...open.row];
+      row[OUTCOME] = 'abandoned';
+      this.records.appendAbandoned(row, open.reserved ?? NOTHING);
+      this.meters.of(row[KEY_ID]).recount();
+    }
+  }
+}

@@ -1,0 +1,91 @@
+import { requestTimeMs } from '../request-id.ts';
+import { type CapturedExchange, type CaptureScope, isInScope } from '../wire.ts';
+import { Saved } from './state.ts';
+import { DAY_MS } from './time.ts';
+
+export const CAPTURE_KEPT_MS = DAY_MS;
+const MAX_CAPTURED_BYTES = 64 * 1024 * 1024;
+const MAX_CAPTURED_EXCHANGES = 1000;
+/** A row holds 2 MB. */
+const MAX_LINE_BYTES = 1_900_000;
+const PAGE_BYTES = 2 * 1024 * 1024;
+
+export interface CaptureStatus {
+  scope: CaptureScope | null;
+  captured: number;
+  bytes: number;
+}
+
+const encoder = new TextEncoder();
+
+function lineOf(exchange: CapturedExchange): { line: string; bytes: number } {
+  const { id, key, model, request, response, truncated } = exchange;
+  const started_at = new Date(requestTimeMs(id)).toISOString();
+  const line = `${JSON.stringify({ id, started_at, key, model, request, response, truncated })}\n`;
+  const bytes = encoder.encode(line).length;
+  if (bytes <= MAX_LINE_BYTES) return { line, bytes };
+  const half = (text: string): string => text.slice(0, text.length / 2);
+  return lineOf({ ...exchange, request: half(request), response: half(response), truncated: true });
+}
+
+/** Raw exchanges, and the rule that asks for them. The rule ends by itself, at its time or when the store is full. */
+export class Captures {
+  readonly #sql: SqlStorage;
+  readonly #scope: Saved<CaptureScope | null>;
+
+  constructor(sql: SqlStorage) {
+    this.#sql = sql;
+    this.#scope = new Saved<CaptureScope | null>(sql, 'capture', null);
+  }
+
+  get scope(): CaptureScope | null {
+    const scope = this.#scope.value;
+    return scope && Date.now() < scope.untilMs ? scope : null;
+  }
+
+  status(): CaptureStatus {
+    this.expire();
+    const query = 'SELECT count(*) AS captured, total(bytes) AS bytes FROM captures';
+    return { scope: this.scope, ...this.#sql.exec<{ captured: number; bytes: number }>(query).one() };
+  }
+
+  get isFull(): boolean {
+    const { captured, bytes } = this.status();
+    return captured >= MAX_CAPTURED_EXCHANGES || bytes + MAX_LINE_BYTES > MAX_CAPTURED_BYTES;
+  }
+
+  start(scope: CaptureScope): void {
+    this.#scope.value = scope;
+  }
+
+  stop(purge: boolean): void {
+    this.#scope.value = null;
+    if (purge) this.#sql.exec('DELETE FROM captures');
+  }
+
+  /** The rule is checked again here, because an isolate may not have heard that it was stopped. */
+  add(exchange: CapturedExchange): void {
+    const scope = this.#scope.value;
+    if (!scope || requestTimeMs(exchange.id) >= scope.untilMs || !isInScope(scope, exchange.key, exchange.model))
+      return;
+    const { line, bytes } = lineOf(exchange);
+    const insert = 'INSERT OR IGNORE INTO captures (id, created_ms, bytes, line) VALUES (?, ?, ?, ?)';
+    this.#sql.exec(insert, exchange.id, Date.now(), bytes, line);
+    if (this.isFull) this.stop(false);
+  }
+
+  page(afterSeq: number): { text: string; lastSeq: number } {
+    this.expire();
+    const page = { text: '', lastSeq: afterSeq };
+    const query = 'SELECT seq, line FROM captures WHERE seq > ? ORDER BY seq';
+    for (const { seq, line } of this.#sql.exec<{ seq: number; line: string }>(query, afterSeq)) {
+      Object.assign(page, { text: page.text + line, lastSeq: seq });
+      if (page.text.length >= PAGE_BYTES) break;
+    }
+    return page;
+  }
+
+  expire(): void {
+    this.#sql.exec('DELETE FROM captures WHERE created_ms <= ?', Date.now() - CAPTURE_KEPT_MS);
+  }
+}

@@ -1,0 +1,42 @@
+import type { Totals } from '../../../protocol/admin/ledger.ts';
+
+const when = (condition: string, column: string): string => `total(CASE WHEN ${condition} THEN ${column} END)`;
+const reported = (place: number, column: string): string => when(`substr(sources, ${place}, 1) = 'p'`, column);
+const estimated = (place: number, column: string): string => when(`substr(sources, ${place}, 1) <> 'p'`, column);
+
+/** How each total is summed from records. Rollups hold the same sums under the same names. */
+export const TOTALS_SQL: Record<keyof Totals, string> = {
+  requests: 'count(*)',
+  errors: "total(outcome NOT IN ('ok', 'cancelled'))",
+  input_tokens_reported: reported(1, 'input_tokens'),
+  input_tokens_estimated: estimated(1, 'input_tokens'),
+  output_tokens_reported: reported(2, 'output_tokens'),
+  output_tokens_estimated: estimated(2, 'output_tokens'),
+  cached_tokens: 'total(cached_tokens)',
+  reasoning_tokens: 'total(reasoning_tokens)',
+  reasoning_tokens_estimated: 'total(reasoning_tokens_estimated)',
+  cost_usd_reported: reported(7, 'cost_usd'),
+  cost_usd_estimated: estimated(7, 'cost_usd'),
+};
+
+export const TOTALS = Object.keys(TOTALS_SQL) as (keyof Totals)[];
+
+export const TOTALS_OF_RECORDS = TOTALS.map((name) => `${TOTALS_SQL[name]} AS ${name}`).join(', ');
+export const TOTALS_OF_ROLLUPS = TOTALS.map((name) => `total(${name}) AS ${name}`).join(', ');
+
+export function zeroTotals(): Totals {
+  return Object.fromEntries(TOTALS.map((name) => [name, 0])) as Totals;
+}
+
+export function addTotals(sum: Totals, more: Totals): void {
+  for (const name of TOTALS) sum[name] += more[name];
+}
+
+/** Latencies are counted in bins: bin N holds those up to 2 ** (N / BINS_PER_OCTAVE) ms. */
+export const BINS_PER_OCTAVE = 4;
+/** The bin of a request that has no such time. */
+export const NO_BIN = -1;
+
+export function binSql(column: string, binsPerOctave: number): string {
+  return `coalesce(ceil(log2(max(${column}, 1)) * ${binsPerOctave}), ${NO_BIN})`;
+}

@@ -1,0 +1,83 @@
+const TOTALS = `requests INTEGER, errors INTEGER, input_tokens_reported INTEGER, input_tokens_estimated INTEGER,
+  output_tokens_reported INTEGER, output_tokens_estimated INTEGER, cached_tokens INTEGER, reasoning_tokens INTEGER,
+  reasoning_tokens_estimated INTEGER, cost_usd_reported REAL, cost_usd_estimated REAL`;
+
+/** Step N takes the store from version N to N + 1. Add steps at the end; never change one that has been released. */
+export const MIGRATIONS: readonly string[] = [
+  `CREATE TABLE keys (
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL, settings TEXT NOT NULL, hint TEXT,
+    created_ms INTEGER NOT NULL, revoked_ms INTEGER
+  );
+  CREATE UNIQUE INDEX keys_by_name ON keys (name) WHERE revoked_ms IS NULL;
+  CREATE TABLE secrets (
+    id INTEGER PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, key_id INTEGER NOT NULL, valid_until_ms INTEGER
+  );
+
+  CREATE TABLE journal (slot INTEGER PRIMARY KEY, entries TEXT NOT NULL);
+  CREATE TABLE records (
+    seq INTEGER PRIMARY KEY, id TEXT NOT NULL, started_ms INTEGER NOT NULL, key_id INTEGER NOT NULL, key TEXT,
+    team TEXT, model TEXT, provider TEXT, workspace TEXT, principal TEXT, task_id TEXT, outcome TEXT,
+    bad_tool_calls INTEGER, first_byte_ms INTEGER, total_ms INTEGER, input_tokens INTEGER, output_tokens INTEGER,
+    total_tokens INTEGER, cached_tokens INTEGER, reasoning_tokens INTEGER, reasoning_tokens_estimated INTEGER,
+    cost_usd REAL, sources TEXT, held_tokens INTEGER, held_usd REAL, detail TEXT
+  );
+  CREATE UNIQUE INDEX records_by_id ON records (id);
+  CREATE INDEX records_by_task ON records (task_id, id) WHERE task_id IS NOT NULL;
+  CREATE TABLE blocks (
+    block INTEGER PRIMARY KEY, first_id TEXT, last_id TEXT, bad_tool_calls TEXT, outcome TEXT,
+    key TEXT, team TEXT, model TEXT, provider TEXT, workspace TEXT, principal TEXT
+  );
+
+  CREATE TABLE usage_hours (
+    start_ms INTEGER, key, team, model, provider, ${TOTALS}, PRIMARY KEY (start_ms, key, team, model, provider)
+  ) WITHOUT ROWID;
+  CREATE TABLE usage_days (
+    start_ms INTEGER, key, team, model, provider, ${TOTALS}, PRIMARY KEY (start_ms, key, team, model, provider)
+  ) WITHOUT ROWID;
+  CREATE TABLE usage_people (
+    start_ms INTEGER, key, team, model, provider, workspace, principal, ${TOTALS}, first_seq INTEGER, last_seq INTEGER,
+    PRIMARY KEY (start_ms, key, team, model, provider, workspace, principal)
+  ) WITHOUT ROWID;
+  CREATE TABLE series_minutes (
+    start_ms INTEGER, first_byte_bin INTEGER, ${TOTALS}, PRIMARY KEY (start_ms, first_byte_bin)
+  ) WITHOUT ROWID;
+  CREATE TABLE series_hours (
+    start_ms INTEGER, first_byte_bin INTEGER, ${TOTALS}, PRIMARY KEY (start_ms, first_byte_bin)
+  ) WITHOUT ROWID;
+  CREATE TABLE spend (
+    key_id INTEGER, start_ms INTEGER, charged_tokens INTEGER, charged_usd REAL, last_used_ms INTEGER,
+    PRIMARY KEY (key_id, start_ms)
+  ) WITHOUT ROWID;
+  CREATE TABLE counters (
+    key, known_model, provider, outcome, ${TOTALS}, PRIMARY KEY (key, known_model, provider, outcome)
+  ) WITHOUT ROWID;
+  CREATE TABLE latencies (
+    known_model, provider, first_byte_octave INTEGER, total_octave INTEGER, requests INTEGER, first_byte_ms INTEGER,
+    total_ms INTEGER, PRIMARY KEY (known_model, provider, first_byte_octave, total_octave)
+  ) WITHOUT ROWID;
+
+  CREATE TABLE stored (
+    id TEXT PRIMARY KEY, key_id INTEGER, model TEXT, provider TEXT, served_model TEXT, created_ms INTEGER
+  ) WITHOUT ROWID;
+  CREATE TABLE captures (
+    seq INTEGER PRIMARY KEY, id TEXT UNIQUE, created_ms INTEGER, bytes INTEGER, line TEXT
+  );`,
+];
+
+/** Brings the store up to date, a step to a transaction. */
+export function migrate(storage: DurableObjectStorage, migrations: readonly string[] = MIGRATIONS): void {
+  const { sql } = storage;
+  sql.exec('CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID');
+  const [stored] = sql.exec<{ value: string }>("SELECT value FROM state WHERE name = 'schema'");
+  const version = Number(stored?.value ?? 0);
+  if (version > migrations.length) {
+    throw new Error(`The ledger has schema ${version}, and this IOP knows ${migrations.length}. Deploy a newer IOP.`);
+  }
+  for (const [from, step] of migrations.entries()) {
+    if (from < version) continue;
+    storage.transactionSync(() => {
+      sql.exec(step);
+      sql.exec("INSERT OR REPLACE INTO state VALUES ('schema', ?)", String(from + 1));
+    });
+  }
+}

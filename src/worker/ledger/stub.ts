@@ -1,0 +1,39 @@
+import type { Env } from '../env.ts';
+import { GatewayError } from '../errors.ts';
+import type { Ledger } from './ledger.ts';
+import type { Batch, BatchReply } from './wire.ts';
+
+const LEDGER_TIMEOUT_MS = 4000;
+
+let id: DurableObjectId | undefined;
+
+/** A stub belongs to one request, and is broken by any exception, so each call makes its own. */
+export function ledger(env: Env): DurableObjectStub<Ledger> {
+  id ??= env.LEDGER.idFromName('0');
+  return env.LEDGER.get(id);
+}
+
+/** A call that a caller waits for. It gives undefined, and logs why, when the ledger fails or is too slow. */
+export async function askLedger<T>(call: () => Promise<T>): Promise<T | undefined> {
+  let timer: ReturnType<typeof setTimeout> | null = null;
+  try {
+    return await new Promise<T>((resolve, reject) => {
+      timer = setTimeout(() => reject(new Error(`No answer in ${LEDGER_TIMEOUT_MS} ms`)), LEDGER_TIMEOUT_MS);
+      call().then(resolve, reject);
+    });
+  } catch (error) {
+    console.error(JSON.stringify({ event: 'ledger_unavailable', error: `${error}` }));
+    return undefined;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+export async function writeBatch(env: Env, batch: Batch): Promise<BatchReply> {
+  return JSON.parse(await ledger(env).write(JSON.stringify(batch)));
+}
+
+export function ledgerUnavailable(): GatewayError {
+  const message = 'The ledger cannot be reached, so this key cannot be checked. Try again shortly.';
+  return new GatewayError('overloaded', message, { headers: { 'retry-after': '2' } });
+}
