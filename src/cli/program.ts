@@ -11,7 +11,10 @@ interface CommandModule {
 type Entry = [name: string, summary: string, load: () => Promise<CommandModule>];
 
 const GROUPS: Record<string, Entry[]> = {
-  'Run:': [['dev', 'Run a gateway on this machine', () => import('./commands/dev.ts')]],
+  'Run:': [
+    ['dev', 'Run a gateway on this machine', () => import('./commands/dev.ts')],
+    ['runner', 'Serve models from this machine, dialling out to a gateway', () => import('./commands/runner.ts')],
+  ],
   'Configure:': [
     ['check', 'Validate iop.toml and runner.toml', () => import('./commands/check.ts')],
     ['apply', 'Show what differs, and publish the catalog', () => import('./commands/apply.ts')],

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BackendName, type BackendOffer, MAX_BACKENDS } from '../protocol/runner-frames.ts';
 import { type Adapter, Backend, createAdapter, listOllamaModels } from './adapters/index.ts';
-import { codeOf, type Log } from './log.ts';
+import type { Log } from './log.ts';
 import { Slots } from './slots.ts';
 
 const OLLAMA_POLL_MS = 3000;
@@ -45,29 +45,30 @@ export class Backends {
   }
 
   /** Resolves after a first look at Ollama's models, and goes on looking until `signal` aborts. */
-  async followOllama(backend: Backend & { url: string }, onChange: () => void, signal: AbortSignal): Promise<void> {
-    await this.#discover(backend);
+  async followOllama(url: string, onChange: () => void, signal: AbortSignal): Promise<void> {
+    await this.#discover(url);
     void (async () => {
       while (await sleep(OLLAMA_POLL_MS, true, { signal }).catch(() => false)) {
-        if (await this.#discover(backend)) onChange();
+        if (await this.#discover(url)) onChange();
       }
     })();
   }
 
   /** True if there is news. While Ollama is down nothing of its is offered, so other runners get the work. */
-  async #discover(backend: Backend & { url: string }): Promise<boolean> {
+  async #discover(url: string): Promise<boolean> {
     let models: string[] = [];
     let news: string;
     try {
-      models = (await listOllamaModels(backend.url)).filter((model) => BackendName.safeParse(model).success).sort();
+      models = (await listOllamaModels(url)).filter((model) => BackendName.safeParse(model).success).sort();
       news = `Ollama has ${models.join(', ') || 'no models yet; add one with `ollama pull`'}`;
     } catch (error) {
-      news = `cannot list the models of Ollama at ${backend.url} (${codeOf(error)}); still trying`;
+      news = `still waiting for Ollama's models: ${(error as Error).message}`;
     }
     if (news === this.#ollamaNews) return false;
     this.#ollamaNews = news;
     this.#log(news);
 
+    const backend = Backend.parse({ adapter: 'ollama', url });
     const discovered = new Map<string, Served>();
     for (const model of models) {
       const spellings = new Set([model.replace(/:latest$/, ''), model]);
@@ -77,8 +78,4 @@ export class Backends {
     this.#discovered = discovered;
     return true;
   }
-}
-
-export function ollamaBackend(url: string): Backend & { url: string } {
-  return Backend.parse({ adapter: 'ollama', url }) as Extract<Backend, { adapter: 'ollama' }>;
 }

@@ -1,5 +1,5 @@
 import manifest from '../../package.json' with { type: 'json' };
-import { Backends, ollamaBackend } from './backends.ts';
+import { Backends } from './backends.ts';
 import type { RunnerConfig } from './config.ts';
 import { Connection, type Duties } from './connection.ts';
 import { backOff, identify, Refused } from './gateway.ts';
@@ -84,7 +84,7 @@ class RunnerProcess implements Runner {
     const offerAgain = (): void => {
       for (const connection of this.#connections) connection.sendOffer();
     };
-    if (ollamaUrl) await this.#backends.followOllama(ollamaBackend(ollamaUrl), offerAgain, signal);
+    if (ollamaUrl) await this.#backends.followOllama(ollamaUrl, offerAgain, signal);
 
     const awaited = new Set(identity.providers);
     const welcomed = (provider: string): void => {
