@@ -7,9 +7,30 @@ import { build } from 'esbuild';
 
 const STAMP = 'dist/.built';
 const CLI_ENTRY = join('cli', 'main.js');
+// Their licences ask to go wherever they do.
+const CONSOLE_PACKAGES = [
+  '@fontsource-variable/inter',
+  '@fontsource-variable/jetbrains-mono',
+  'eventsource-parser',
+  'preact',
+  'uplot',
+  'zod',
+];
 
 async function buildInto(stage) {
-  fs.mkdirSync(join(stage, 'assets'));
+  await build({
+    entryPoints: ['main.tsx', 'index.html', 'icon.svg', 'styles/console.css'].map((file) => `src/console/${file}`),
+    outdir: join(stage, 'assets'),
+    entryNames: '[name]',
+    assetNames: '[name]',
+    loader: { '.html': 'copy', '.svg': 'copy', '.woff2': 'file' },
+    bundle: true,
+    minify: true,
+    format: 'esm',
+    target: ['chrome123', 'firefox120', 'safari17.5'],
+  });
+  const licences = CONSOLE_PACKAGES.map((name) => `${name}\n\n${fs.readFileSync(`node_modules/${name}/LICENSE`)}`);
+  fs.writeFileSync(join(stage, 'assets/licences.txt'), licences.join('\n\n'));
 
   await build({
     entryPoints: ['src/cli/main.ts'],
