@@ -7,6 +7,7 @@ export interface Endpoint {
   readonly api: Api | 'embeddings' | 'count_tokens' | 'other';
   /** Which tokens a call spends, and so which may be estimated when the provider is silent. */
   readonly spends: 'input_and_output' | 'input' | 'unknown' | 'nothing';
+  /** Takes a multipart form as well as JSON. */
   readonly multipart?: true;
   readonly errors: ErrorDialect;
 }
@@ -33,5 +34,5 @@ export const ENDPOINTS: ReadonlyMap<string, Endpoint> = new Map(LISTED.map((endp
 
 /** An endpoint that only a provider's `paths` allows. */
 export function extraEndpoint(path: string): Endpoint {
-  return { path, api: 'other', spends: 'unknown', errors: 'openai' };
+  return { path, api: 'other', spends: 'unknown', multipart: true, errors: 'openai' };
 }

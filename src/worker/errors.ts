@@ -1,3 +1,5 @@
+import type { LedgerRecord, Outcome } from '../protocol/record.ts';
+
 const STATUS = {
   invalid_json: 400,
   invalid_request: 400,
@@ -86,4 +88,11 @@ export function errorResponse(error: GatewayError, dialect: ErrorDialect = 'open
 
 export function notConfigured(): GatewayError {
   return new GatewayError('not_configured', 'This gateway serves nothing until its IOP_ADMIN_TOKEN secret is set.');
+}
+
+/** The outcome of a request that ended in one of IOP's own errors. */
+export function outcomeOf({ code, status }: GatewayError, path: LedgerRecord['path']): Outcome {
+  if (code === 'cancelled') return 'cancelled';
+  if (status < 500 || code === 'overloaded' || path === null) return 'rejected';
+  return path === 'normalized' ? 'run_error' : 'provider_error';
 }

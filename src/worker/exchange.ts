@@ -4,6 +4,7 @@ import type { Endpoint } from './endpoints.ts';
 import type { Env, Scope } from './env.ts';
 import { GatewayError } from './errors.ts';
 import { isCapturing, LEASE_RENEWAL_MS, openRecord, renewRecord, settleRecord } from './ledger/client.ts';
+import { requestTimeMs } from './ledger/request-id.ts';
 import type { Admission, Caller } from './ledger/types.ts';
 import { newRecord } from './observe/blank-record.ts';
 import { RawCapture } from './observe/capture.ts';
@@ -25,8 +26,9 @@ export class Exchange implements Scope {
   capture: RawCapture | undefined;
   price: Price | undefined;
 
-  readonly #startedMs = Date.now();
+  readonly #startedMs: number;
   readonly #abort = new AbortController();
+  #interrupt: ((reason: unknown) => void) | undefined;
   #cleanups: (() => void)[] = [];
   #verdict: Promise<void> | undefined;
   #settled: Promise<void> | undefined;
@@ -34,7 +36,7 @@ export class Exchange implements Scope {
   #wakeMs = Number.POSITIVE_INFINITY;
   #deadlineMs = Number.POSITIVE_INFINITY;
   #deadlineError: (() => GatewayError) | undefined;
-  #renewMs = this.#startedMs + LEASE_RENEWAL_MS;
+  #renewMs: number;
 
   constructor(scope: Scope, request: Request, endpoint: Endpoint, caller: Caller, id: string) {
     this.env = scope.env;
@@ -42,7 +44,9 @@ export class Exchange implements Scope {
     this.request = request;
     this.endpoint = endpoint;
     this.caller = caller;
-    this.record = newRecord(id, this.#startedMs, caller, endpoint, request.headers);
+    this.#startedMs = requestTimeMs(id);
+    this.#renewMs = this.#startedMs + LEASE_RENEWAL_MS;
+    this.record = newRecord(id, caller, endpoint);
     this.notes = new ReplyNotes(endpoint);
     this.replyHeaders = { 'x-iop-request-id': id };
     request.signal.addEventListener('abort', () => this.abort(new GatewayError('cancelled', 'The caller left.')));
@@ -58,7 +62,18 @@ export class Exchange implements Scope {
   }
 
   abort(reason: GatewayError): void {
-    if (!this.#settled) this.#abort.abort(reason);
+    if (this.#settled || this.signal.aborted) return;
+    this.#abort.abort(reason);
+    this.#interrupt?.(reason);
+  }
+
+  /** For the one piece of work under way that takes no signal: stops waiting for it when the exchange aborts. */
+  unlessAborted<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.#interrupt = reject;
+      work.then(resolve, reject);
+      if (this.signal.aborted) reject(this.signal.reason);
+    });
   }
 
   /** Aborts the exchange `seconds` from now, unless another deadline replaces this one first. Cheap to repeat. */
@@ -66,6 +81,10 @@ export class Exchange implements Scope {
     this.#deadlineMs = Date.now() + seconds * 1000;
     this.#deadlineError = error;
     this.#arm();
+  }
+
+  clearDeadline(): void {
+    this.#deadlineMs = Number.POSITIVE_INFINITY;
   }
 
   /** One timer serves the deadline and the record's lease, and is reset only when it would wake too late. */
@@ -81,8 +100,8 @@ export class Exchange implements Scope {
     const now = Date.now();
     this.#wakeMs = Number.POSITIVE_INFINITY;
     if (now >= this.#deadlineMs && this.#deadlineError) {
+      this.clearDeadline();
       this.abort(this.#deadlineError());
-      return;
     }
     if (now >= this.#renewMs) {
       this.#renewMs = now + LEASE_RENEWAL_MS;
@@ -127,7 +146,6 @@ export class Exchange implements Scope {
     const { record } = this;
     record.outcome = outcome;
     record.timing.total_ms = this.elapsedMs;
-    record.ended_at = new Date(this.#startedMs + record.timing.total_ms).toISOString();
     this.notes.writeTo(record);
     record.cost_usd = costOf(record.usage, this.price);
     this.#settled = settleRecord(this, this.caller, record, this.capture?.finish());

@@ -1,3 +1,26 @@
-import type { AdminApp } from './serve.ts';
+import { version } from '../../../package.json';
+import { loadCatalog } from '../catalog/cache.ts';
+import type { Env } from '../env.ts';
+import { GatewayError } from '../errors.ts';
+import { type ProviderLoad, setDrained } from '../ledger/providers.ts';
+import { providerStatuses } from '../providers/status.ts';
+import { type AdminApp, serve } from './serve.ts';
 
-export function serveProviders(_app: AdminApp): void {}
+async function drain(env: Env, name: string, drained: boolean): Promise<ProviderLoad & { name: string }> {
+  const { providers } = (await loadCatalog(env)).catalog;
+  if (!Object.hasOwn(providers, name)) {
+    const known = Object.keys(providers).join(', ') || 'none';
+    throw new GatewayError('not_found', `There is no provider ${JSON.stringify(name)}. The catalog has: ${known}.`);
+  }
+  return { name, ...(await setDrained(env, name, drained)) };
+}
+
+export function serveProviders(app: AdminApp): void {
+  serve(app, 'getSession', ({ role }) => ({ role, version }));
+  serve(app, 'getStatus', async ({ env }) => ({
+    catalog_version: (await loadCatalog(env)).version,
+    providers: await providerStatuses(env),
+  }));
+  serve(app, 'drainProvider', ({ env, params }) => drain(env, params.name, true));
+  serve(app, 'resumeProvider', ({ env, params }) => drain(env, params.name, false));
+}

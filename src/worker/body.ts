@@ -1,0 +1,67 @@
+import { concatBytes } from './bytes.ts';
+import { GatewayError } from './errors.ts';
+
+export const MIB = 1024 * 1024;
+
+/** An isolate has 128 MB for all its requests, and a body is in memory twice while it is forwarded. */
+const MAX_HELD_BYTES = 40 * MIB;
+/** Always let in, so that a few large uploads cannot shut out ordinary calls. */
+const SMALL_BODY_BYTES = 64 * 1024;
+const DISCARD_MS = 500;
+
+let heldBytes = 0;
+
+/** One request's share of the isolate's memory for bodies. */
+export class BodyHold {
+  #bytes = 0;
+
+  add(bytes: number): void {
+    if (this.#bytes + bytes > SMALL_BODY_BYTES && heldBytes + bytes > MAX_HELD_BYTES) {
+      const message = 'The gateway is holding too many large requests. Try again in a moment.';
+      throw new GatewayError('overloaded', message, { headers: { 'retry-after': '1' } });
+    }
+    this.#bytes += bytes;
+    heldBytes += bytes;
+  }
+
+  release(): void {
+    heldBytes -= this.#bytes;
+    this.#bytes = 0;
+  }
+}
+
+export function tooLarge(maxBytes: number): GatewayError {
+  return new GatewayError('request_too_large', `The request body is larger than ${maxBytes / MIB} MiB.`);
+}
+
+export async function readBody(request: Request, maxBytes: number, hold?: BodyHold): Promise<Uint8Array> {
+  const declared = request.headers.get('content-length');
+  if (declared !== null) {
+    if (Number(declared) > maxBytes) throw tooLarge(maxBytes);
+    hold?.add(Number(declared));
+    return request.bytes().catch(uploadBroke);
+  }
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of request.body?.values({ preventCancel: true }) ?? []) {
+      size += chunk.length;
+      if (size > maxBytes) throw tooLarge(maxBytes);
+      hold?.add(chunk.length);
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    throw error instanceof GatewayError ? error : uploadBroke(error);
+  }
+  return concatBytes(chunks);
+}
+
+function uploadBroke(cause: unknown): never {
+  throw new GatewayError('cancelled', 'The caller left before the whole body had arrived.', { cause });
+}
+
+/** Briefly reads on before a refusal: most clients cannot see a reply until their upload is over. */
+export async function discardBody(request: Request): Promise<void> {
+  if (!request.body || request.body.locked) return;
+  await Promise.race([request.body.pipeTo(new WritableStream()).catch(() => {}), scheduler.wait(DISCARD_MS)]);
+}

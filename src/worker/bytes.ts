@@ -1,0 +1,47 @@
+const decoder = new TextDecoder();
+const encoder = new TextEncoder();
+
+export const decodeText = (bytes: Uint8Array): string => decoder.decode(bytes);
+export const encodeText = (text: string): Uint8Array => encoder.encode(text);
+
+export function concatBytes(parts: readonly Uint8Array[]): Uint8Array {
+  if (parts.length === 1) return parts[0] as Uint8Array;
+  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    whole.set(part, offset);
+    offset += part.length;
+  }
+  return whole;
+}
+
+/** Replaces the bytes from `start` up to `end`; an insertion has them equal. */
+export interface Edit {
+  start: number;
+  end: number;
+  text: string;
+}
+
+/** `bytes` with the edits made and nothing else changed, as pieces that share its memory. */
+export function splice(bytes: Uint8Array, edits: readonly Edit[]): Uint8Array[] {
+  const parts: Uint8Array[] = [];
+  let offset = 0;
+  for (const { start, end, text } of edits.toSorted((a, b) => a.start - b.start)) {
+    parts.push(bytes.subarray(offset, start), encodeText(text));
+    offset = end;
+  }
+  parts.push(bytes.subarray(offset));
+  return parts;
+}
+
+/** The text of a body, up to about `maxBytes`; the rest is not read. */
+export async function readStart({ body }: Response, maxBytes: number): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of body ?? []) {
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size >= maxBytes) break;
+  }
+  return decodeText(concatBytes(chunks));
+}

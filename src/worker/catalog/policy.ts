@@ -1,0 +1,76 @@
+import type { Api, Engine, Model } from '../../protocol/catalog.ts';
+import { NATIVE_THINKING_FIELDS, thinkingControl } from '../../protocol/thinking.ts';
+import type { Endpoint } from '../endpoints.ts';
+import type { JsonDocument } from '../json/document.ts';
+import { follow, type Insertion } from '../json/insert.ts';
+
+export type { Insertion };
+
+const OUTPUT_CAP_FIELDS = ['max_completion_tokens', 'max_tokens', 'max_output_tokens'];
+const ASSUMED_OUTPUT_TOKENS = 4096;
+
+function takesPolicy(api: Endpoint['api']): api is Api {
+  return api === 'chat' || api === 'responses' || api === 'completions' || api === 'messages';
+}
+
+function leaves(fields: object, parent: string[] = []): Insertion[] {
+  return Object.entries(fields).flatMap(([key, value]) => {
+    const path = [...parent, key];
+    const isTable = typeof value === 'object' && value !== null && !Array.isArray(value);
+    return isTable && Object.keys(value).length ? leaves(value, path) : [{ path, value }];
+  });
+}
+
+function overlaps(a: readonly string[], b: readonly string[]): boolean {
+  return a.every((step, index) => index >= b.length || step === b[index]);
+}
+
+function isAbsent(body: JsonDocument, path: string[]): boolean {
+  const { node, depth } = follow(body, path);
+  return depth < path.length && body.isObject(node);
+}
+
+/**
+ * What the catalog, and the caller's own `think`, add to a request for one target. Nothing that the caller set is
+ * touched. `engine` is undefined when the target names none, and null for a runner, which takes `think` as it is.
+ */
+export function planInsertions(
+  body: JsonDocument,
+  { api }: Endpoint,
+  model: Model,
+  engine: Engine | null | undefined,
+  stream: boolean,
+): Insertion[] {
+  if (!takesPolicy(api)) return [];
+  const defaults = model.defaults?.[api];
+  const callerThink = body.field('think');
+  if (!defaults && model.think === undefined && callerThink === undefined) return [];
+
+  const callerIsNative = NATIVE_THINKING_FIELDS.some((path) => follow(body, path).depth === path.length);
+  const callerDecides = callerIsNative || callerThink !== undefined;
+  const think = callerIsNative ? undefined : callerDecides ? body.boolean(callerThink) : model.think;
+  const control =
+    think === undefined || engine === undefined ? [] : leaves(engine ? thinkingControl(engine, api, think) : { think });
+
+  const applies = ({ path }: Insertion): boolean => {
+    if (path[0] === 'stream_options') return stream;
+    if (OUTPUT_CAP_FIELDS.includes(path[0] as string)) {
+      return OUTPUT_CAP_FIELDS.every((synonym) => body.field(synonym) === undefined);
+    }
+    if (callerDecides) return !NATIVE_THINKING_FIELDS.some((field) => overlaps(field, path));
+    return !control.some((taken) => overlaps(taken.path, path));
+  };
+  return [...control, ...leaves(defaults ?? {}).filter(applies)].filter(({ path }) => isAbsent(body, path));
+}
+
+/** The most tokens that the request may generate, as far as can be told before it runs. */
+export function outputCap(body: JsonDocument | null, { api }: Endpoint, model: Model): number {
+  if (!body || !takesPolicy(api)) return 0;
+  const asked = OUTPUT_CAP_FIELDS.map((name) => body.field(name)).filter((node) => node !== undefined);
+  const caps = asked.length
+    ? asked.map((node) => body.number(node))
+    : OUTPUT_CAP_FIELDS.map((name) => model.defaults?.[api]?.[name]);
+  const cap = caps.find((value): value is number => typeof value === 'number' && value > 0) ?? ASSUMED_OUTPUT_TOKENS;
+  const choices = Math.max(1, body.number(body.field('n')) ?? 1);
+  return Math.min(Math.ceil(cap * choices), 2 ** 30);
+}

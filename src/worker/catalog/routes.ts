@@ -1,0 +1,86 @@
+import type { Catalog, Model, Provider, PublishedCatalog } from '../../protocol/catalog.ts';
+import { GatewayError } from '../errors.ts';
+import type { Caller } from '../ledger/types.ts';
+import type { Route, Target } from './route.ts';
+
+function toRoute(name: string, model: Model, providers: Catalog['providers']): Route {
+  const targets = model.targets.map(
+    ({ provider, model: served, weight, priority }): Target => ({
+      providerName: provider,
+      provider: providers[provider] as Provider,
+      servedModel: served ?? name,
+      weight,
+      priority,
+    }),
+  );
+  // The catalog's schema sees to it that all of a model's targets have one type.
+  return { name, model, targets, path: targets[0]?.provider.type === 'openai' ? 'passthrough' : 'normalized' } as Route;
+}
+
+/** `pieces` is a pattern split at its stars. */
+function matches(pieces: string[], name: string): boolean {
+  const [first = '', ...rest] = pieces;
+  const last = rest.pop() ?? '';
+  if (!name.startsWith(first)) return false;
+  let at = first.length;
+  for (const piece of rest) {
+    const found = name.indexOf(piece, at);
+    if (found < 0) return false;
+    at = found + piece.length;
+  }
+  return name.length - last.length >= at && name.endsWith(last);
+}
+
+/** A published catalog, indexed for requests. */
+export class Routes {
+  readonly version: number;
+  readonly publishedAt: string | null;
+  readonly catalog: Catalog;
+  /** By catalog name and by every alias that has no star. */
+  readonly named = new Map<string, Route>();
+  /** What providers' `paths` add to the list of endpoints. */
+  readonly extraPaths: ReadonlySet<string>;
+  readonly #patterns: { pieces: string[]; route: Route }[] = [];
+
+  constructor({ version, published_at, catalog }: PublishedCatalog) {
+    this.version = version;
+    this.publishedAt = published_at;
+    this.catalog = catalog;
+    for (const [name, model] of Object.entries(catalog.models)) {
+      const route = toRoute(name, model, catalog.providers);
+      this.named.set(name, route);
+      for (const alias of model.aliases) {
+        if (alias.includes('*')) this.#patterns.push({ pieces: alias.split('*'), route });
+        else this.named.set(alias, route);
+      }
+    }
+    this.#patterns.sort((a, b) => b.pieces.join('').length - a.pieces.join('').length);
+    this.extraPaths = new Set(
+      Object.values(catalog.providers).flatMap((provider) => (provider.type === 'openai' && provider.paths) || []),
+    );
+  }
+
+  /** An exact name wins, then the pattern with the most literal text. */
+  resolve(name: string): Route | undefined {
+    return this.named.get(name) ?? this.#patterns.find(({ pieces }) => matches(pieces, name))?.route;
+  }
+
+  /** The targets that one provider serves, by catalog name. */
+  servedBy(providerName: string): { name: string; target: Target }[] {
+    return Object.keys(this.catalog.models).flatMap((name) =>
+      (this.named.get(name) as Route).targets
+        .filter((target) => target.providerName === providerName)
+        .map((target) => ({ name, target })),
+    );
+  }
+}
+
+export function mayUse({ models }: Caller, route: Route): boolean {
+  return models === null || models.includes(route.name);
+}
+
+/** Also for a model that the key may not use, so that a key learns nothing of those. */
+export function modelNotFound(name: string): GatewayError {
+  const message = `There is no model ${JSON.stringify(name.slice(0, 64))} for this key. GET /v1/models lists them.`;
+  return new GatewayError('model_not_found', message, { param: 'model' });
+}

@@ -1,0 +1,169 @@
+import type { Count, LedgerRecord, ParseErrorTrace, ToolCallTrace, Usage } from '../../protocol/record.ts';
+import type { Endpoint } from '../endpoints.ts';
+import type { GatewayError } from '../errors.ts';
+import { TokenTally } from './estimate.ts';
+import type { PromptEstimate } from './prompt.ts';
+import { maskCredentials, PREVIEW_SOURCE_LENGTH, preview } from './redact.ts';
+import { TextTrace } from './trace.ts';
+import { count, NO_USAGE, totalOf, UNAVAILABLE } from './usage.ts';
+
+const MAX_TOOL_CALLS = 64;
+const MAX_PARSE_ERRORS = 8;
+const MAX_LABEL_LENGTH = 64;
+
+/** Token counts as a provider reported them. `input` includes `cached`, and `output` includes `reasoning`. */
+export interface ReportedUsage {
+  input?: number | undefined;
+  output?: number | undefined;
+  cached?: number | undefined;
+  reasoning?: number | undefined;
+}
+
+interface ToolCall {
+  name: string;
+  freeText: boolean;
+  arguments: TextTrace;
+}
+
+/** What a reply said, gathered on either path as it goes by, and reduced to what the ledger may keep. */
+export class ReplyNotes {
+  /** Credentials that this request is known to involve, masked wherever they turn up. */
+  readonly secrets: string[] = [];
+  previews = true;
+  prompt: PromptEstimate | undefined;
+  finishReason: string | null = null;
+  /** The provider has said that its reply is complete. */
+  ended = false;
+
+  readonly #spends: Endpoint['spends'];
+  readonly #reported: ReportedUsage = {};
+  readonly #output = new TokenTally();
+  readonly #reasoning = new TokenTally();
+  #toolCalls: Map<number | string, ToolCall> | undefined;
+  #parseErrors: ParseErrorTrace[] = [];
+  #head = '';
+  #began = false;
+  #error: LedgerRecord['error'] = null;
+
+  constructor(endpoint: Endpoint) {
+    this.#spends = endpoint.spends;
+  }
+
+  /** Whether a model may have worked on the request. Until then nothing is estimated, and so nothing is charged. */
+  began(began = true): void {
+    this.#began = began;
+  }
+
+  text(delta: string): void {
+    if (this.#head.length < PREVIEW_SOURCE_LENGTH) this.#head += delta;
+    this.#output.add(delta);
+  }
+
+  reasoning(delta: string): void {
+    this.#reasoning.add(delta);
+  }
+
+  /** `freeText` marks a kind of tool whose input is not meant to be JSON. */
+  toolCall(index: number | string, name: string | undefined, argumentsDelta: string, freeText = false): void {
+    this.#output.add(name ? `${name} ${argumentsDelta}` : argumentsDelta);
+    this.#toolCalls ??= new Map();
+    let call = this.#toolCalls.get(index);
+    if (!call) {
+      if (this.#toolCalls.size === MAX_TOOL_CALLS) return;
+      call = { name: '', freeText, arguments: new TextTrace() };
+      this.#toolCalls.set(index, call);
+    }
+    call.name ||= name ?? '';
+    call.arguments.add(argumentsDelta);
+  }
+
+  /** Streams may give running totals, so the last figure wins; they are never added up. */
+  usage({ input, output, cached, reasoning }: ReportedUsage): void {
+    const reported = this.#reported;
+    reported.input = input ?? reported.input;
+    reported.output = output ?? reported.output;
+    reported.cached = cached ?? reported.cached;
+    reported.reasoning = reasoning ?? reported.reasoning;
+  }
+
+  finish(reason: string): void {
+    this.finishReason = reason;
+    this.ended = true;
+  }
+
+  /** A provider's or a backend's error. Its message may quote the prompt, so it goes when previews do. */
+  fail(code: string, message: string): void {
+    this.#error ??= { code: this.label(code), message: this.preview(message) ?? 'Not kept: previews are off.' };
+  }
+
+  /** One of IOP's own errors. */
+  refuse({ code, message }: GatewayError): void {
+    this.#error ??= { code, message: preview(message, this.secrets) };
+  }
+
+  get failed(): boolean {
+    return this.#error !== null;
+  }
+
+  parseError(verdict: string, text: string): void {
+    if (this.#parseErrors.length === MAX_PARSE_ERRORS) return;
+    const trace = new TextTrace();
+    trace.add(text);
+    this.#parseErrors.push({ verdict, length: trace.length, hash: trace.hash(), preview: this.preview(text) });
+  }
+
+  preview(text: string | undefined): string | null {
+    return this.previews && text ? preview(text, this.secrets) : null;
+  }
+
+  /** A name from outside, with only credentials masked so that different names stay different. */
+  label(text: string, maxLength = MAX_LABEL_LENGTH): string {
+    return maskCredentials(text.slice(0, PREVIEW_SOURCE_LENGTH), this.secrets).slice(0, maxLength).toWellFormed();
+  }
+
+  #inputTokens(): Count {
+    if (this.#reported.input !== undefined) return count(this.#reported.input, 'provider_reported');
+    return this.#began && this.#spends !== 'unknown' ? count(this.prompt?.tokens(), 'estimated') : UNAVAILABLE;
+  }
+
+  #outputTokens(reasoning: number | undefined): Count {
+    if (this.#reported.output !== undefined) return count(this.#reported.output, 'provider_reported');
+    const sawOutput = reasoning !== undefined || !this.#output.isEmpty;
+    if (this.#spends !== 'input_and_output' || !sawOutput) return UNAVAILABLE;
+    return count(this.#output.tokens() + (reasoning ?? 0), 'estimated');
+  }
+
+  currentUsage(): Usage {
+    if (this.#spends === 'nothing') return NO_USAGE;
+    const reasoning = this.#reasoning.isEmpty ? undefined : this.#reasoning.tokens();
+    const input = this.#inputTokens();
+    const output = this.#outputTokens(reasoning);
+    return {
+      input_tokens: input,
+      output_tokens: output,
+      total_tokens: totalOf(input, output, this.#spends === 'input_and_output'),
+      cached_tokens: count(this.#reported.cached, 'provider_reported'),
+      reasoning_tokens: count(this.#reported.reasoning, 'provider_reported'),
+      reasoning_tokens_estimated: count(reasoning, 'estimated'),
+    };
+  }
+
+  writeTo(record: LedgerRecord): void {
+    record.usage = this.currentUsage();
+    record.finish_reason = this.finishReason?.slice(0, MAX_LABEL_LENGTH) ?? null;
+    record.preview.response = this.preview(this.#head);
+    record.parse_errors = this.#parseErrors;
+    record.error = this.#error;
+    if (this.#toolCalls) record.tool_calls = Array.from(this.#toolCalls.values(), (call) => this.#traceOf(call));
+  }
+
+  #traceOf({ name, freeText, arguments: trace }: ToolCall): ToolCallTrace {
+    return {
+      name: this.label(name),
+      arguments_length: trace.length,
+      arguments_hash: trace.hash(),
+      valid_json: freeText ? null : trace.isJson(),
+      preview: this.preview(trace.head),
+    };
+  }
+}

@@ -1,0 +1,115 @@
+import { Buffer } from 'node:buffer';
+import { createParser } from 'eventsource-parser';
+import { concatBytes, decodeText } from '../bytes.ts';
+import type { Endpoint } from '../endpoints.ts';
+import { chatDialect } from './dialects/chat.ts';
+import { isError, noteError, noteUsage } from './dialects/common.ts';
+import { type Dialect, type Fields, fields } from './dialects/fields.ts';
+import { messagesDialect } from './dialects/messages.ts';
+import { responsesDialect } from './dialects/responses.ts';
+import type { ReplyNotes } from './notes.ts';
+
+const MAX_PARSED_BYTES = 4 * 1024 * 1024;
+const EDGE_BYTES = 4096;
+
+/** Is shown a provider's reply, to take notes. It may not keep the bytes, and whatever they are it does not throw. */
+export interface ReplyReader {
+  push(bytes: Uint8Array): void;
+  /** Called only when the reply came whole. */
+  end(): void;
+}
+
+export function dialectFor(endpoint: Endpoint, notes: ReplyNotes, onIds?: (ids: string[]) => void): Dialect {
+  if (endpoint.api === 'chat' || endpoint.api === 'completions') return chatDialect(notes);
+  if (endpoint.api === 'responses') return responsesDialect(notes, onIds);
+  if (endpoint.api === 'messages') return messagesDialect(notes);
+  return (event) => noteUsage(notes, event.usage);
+}
+
+function readDocument(text: string, notes: ReplyNotes, dialect: Dialect): void {
+  try {
+    const event: Fields = fields(JSON.parse(text));
+    if (isError(event)) noteError(notes, event);
+    dialect(event);
+  } catch {
+    notes.parseError('invalid_json', text);
+  }
+}
+
+export function eventStreamReader(notes: ReplyNotes, dialect: Dialect): ReplyReader {
+  const decoder = new TextDecoder();
+  let overflowed = false;
+  const parser = createParser({
+    maxBufferSize: MAX_PARSED_BYTES,
+    onEvent: ({ data }) => {
+      if (data === '[DONE]') notes.ended = true;
+      else if (data) readDocument(data, notes, dialect);
+    },
+    onError: (error) => {
+      if (error.type === 'max-buffer-size-exceeded') overflowed = true;
+      else if (error.type === 'unknown-field') notes.parseError('not_an_event', error.line ?? '');
+    },
+  });
+  return {
+    push(bytes) {
+      parser.feed(decoder.decode(bytes, { stream: true }));
+      if (!overflowed) return;
+      notes.parseError('event_too_large', '');
+      overflowed = false;
+      parser.reset();
+    },
+    // The last event counts even if its blank line never came.
+    end: () => parser.feed('\n\n'),
+  };
+}
+
+/** Finds `usage` at the start or the end of a document that is too large, or too dull, to parse. */
+function usageNear(edge: Uint8Array): unknown {
+  const at = Buffer.from(edge.buffer, edge.byteOffset, edge.length).lastIndexOf('"usage"');
+  const found = at < 0 ? null : /^"usage"\s*:\s*(\{(?:[^{}]|\{[^{}]*\})*\})/.exec(decodeText(edge.subarray(at)));
+  try {
+    return found && JSON.parse(found[1] as string);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reads a JSON reply whole up to `maxBytes`, and past that only its two ends. */
+function documentReader(notes: ReplyNotes, maxBytes: number, read: (text: string) => void): ReplyReader {
+  let chunks: Uint8Array[] = [];
+  let size = 0;
+  let head: Uint8Array | undefined;
+  return {
+    push(bytes) {
+      size += bytes.length;
+      if (size <= maxBytes) {
+        chunks.push(bytes.slice());
+        return;
+      }
+      head ??= concatBytes([...chunks, bytes.subarray(0, EDGE_BYTES)]).slice(0, EDGE_BYTES);
+      chunks = [concatBytes([...chunks, bytes.subarray(-EDGE_BYTES)]).slice(-EDGE_BYTES)];
+    },
+    end() {
+      if (head) noteUsage(notes, usageNear(concatBytes(chunks)) ?? usageNear(head));
+      else if (size) read(decodeText(concatBytes(chunks)));
+    },
+  };
+}
+
+export function jsonReader(endpoint: Endpoint, notes: ReplyNotes, dialect: Dialect): ReplyReader {
+  // Vectors and images make up nearly all of the other replies, and the ledger wants none of that.
+  const maxBytes = endpoint.spends === 'input_and_output' ? MAX_PARSED_BYTES : EDGE_BYTES;
+  return documentReader(notes, maxBytes, (text) => readDocument(text, notes, dialect));
+}
+
+export function errorReader(notes: ReplyNotes): ReplyReader {
+  return documentReader(notes, MAX_PARSED_BYTES, (text) => {
+    try {
+      noteError(notes, fields(JSON.parse(text)));
+    } catch {
+      notes.fail('provider_error', text);
+    }
+  });
+}
+
+export const IGNORING_READER: ReplyReader = { push() {}, end() {} };

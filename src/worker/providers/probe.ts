@@ -1,0 +1,74 @@
+import type { OpenAiProvider } from '../../protocol/catalog.ts';
+import { MIB } from '../body.ts';
+import { readStart } from '../bytes.ts';
+import type { Env } from '../env.ts';
+import { asGatewayError, GatewayError } from '../errors.ts';
+import { fields, list, text, whole } from '../observe/dialects/fields.ts';
+import { callProvider, credentialHeaders } from './transport.ts';
+
+/** Claude Code gives a model list 3 s in all. */
+const LISTING_TIMEOUT_MS = 2000;
+const LISTING_REUSE_MS = 30_000;
+const MAX_LISTING_BYTES = 4 * MIB;
+
+export interface ListedModel {
+  id: string;
+  contextLength: number | undefined;
+}
+
+/** What came of asking a provider for its models. */
+export interface Probe {
+  status: number | null;
+  error: GatewayError | null;
+  models: ListedModel[];
+  latencyMs: number;
+}
+
+function readListing(body: string): ListedModel[] {
+  try {
+    return list(fields(JSON.parse(body)).data).map((entry) => {
+      const model = fields(entry);
+      const length = model.max_model_len ?? model.context_length ?? fields(model.meta).n_ctx;
+      return { id: text(model.id) ?? '', contextLength: whole(length) };
+    });
+  } catch {
+    return [];
+  }
+}
+
+export async function probe(env: Env, name: string, provider: OpenAiProvider, timeoutMs: number): Promise<Probe> {
+  const startedMs = Date.now();
+  const signal = AbortSignal.timeout(timeoutMs);
+  try {
+    const headers = credentialHeaders(env, name, provider, 'models');
+    const response = await callProvider(env, name, provider, {
+      method: 'GET',
+      path: 'models',
+      headers,
+      body: null,
+      signal,
+    });
+    const models = readListing(await readStart(response, MAX_LISTING_BYTES).catch(() => ''));
+    return { status: response.status, error: null, models, latencyMs: Date.now() - startedMs };
+  } catch (thrown) {
+    const error = signal.aborted
+      ? new GatewayError(
+          'provider_timeout',
+          `The provider "${name}" did not list its models within ${timeoutMs / 1000} s.`,
+        )
+      : asGatewayError(thrown);
+    return { status: null, error, models: [], latencyMs: Date.now() - startedMs };
+  }
+}
+
+/** Keyed by the provider's settings, so that a new catalog starts afresh. */
+const recent = new WeakMap<OpenAiProvider, { probe: Probe; atMs: number }>();
+
+/** Any caller may list models, so providers are asked only now and then. */
+export async function recentProbe(env: Env, name: string, provider: OpenAiProvider): Promise<Probe> {
+  const known = recent.get(provider);
+  if (known && Date.now() - known.atMs < LISTING_REUSE_MS) return known.probe;
+  const fresh = await probe(env, name, provider, LISTING_TIMEOUT_MS);
+  recent.set(provider, { probe: fresh, atMs: Date.now() });
+  return fresh;
+}

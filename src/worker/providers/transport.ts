@@ -1,0 +1,92 @@
+import type { OpenAiProvider } from '../../protocol/catalog.ts';
+import type { Env } from '../env.ts';
+import { GatewayError } from '../errors.ts';
+import { fetchViaRunner } from '../runners/tunnel.ts';
+import { secretValue, vpcBinding } from './bindings.ts';
+import { cloudflareFailure, connectionFailure, mayBeCloudflares } from './failures.ts';
+
+export interface ProviderRequest {
+  method: string;
+  /** Relative to the provider's base URL, with any query. */
+  path: string;
+  headers: Record<string, string>;
+  /** Sent as one, in order. */
+  body: Uint8Array[] | null;
+  signal: AbortSignal;
+}
+
+function misconfigured(name: string, what: string): GatewayError {
+  return new GatewayError('provider_unreachable', `The provider "${name}" needs ${what}, which this Worker lacks.`);
+}
+
+/** The headers that prove IOP to a provider and to the Access policy in front of it. */
+export function credentialHeaders(
+  env: Env,
+  name: string,
+  provider: OpenAiProvider,
+  path: string,
+): Record<string, string> {
+  const secret = (secretName: string): string => {
+    const value = secretValue(env, secretName);
+    if (!value) throw misconfigured(name, `the secret ${secretName}`);
+    return value;
+  };
+  const headers: Record<string, string> = {};
+  if (provider.api_key_secret) {
+    headers.authorization = `Bearer ${secret(provider.api_key_secret)}`;
+    // Engines take a bearer token on every path; Anthropic's own API wants this one.
+    if (path.startsWith('messages')) headers['x-api-key'] = secret(provider.api_key_secret);
+  }
+  if (provider.access) {
+    headers['cf-access-client-id'] = secret(provider.access.client_id_secret);
+    headers['cf-access-client-secret'] = secret(provider.access.client_secret_secret);
+  }
+  return headers;
+}
+
+async function send(env: Env, name: string, provider: OpenAiProvider, request: ProviderRequest): Promise<Response> {
+  const { method, path, headers, signal } = request;
+  const body = request.body && new Blob(request.body);
+  if (provider.via) {
+    return fetchViaRunner(env, name, {
+      method,
+      path,
+      signal,
+      headers: new Headers(headers),
+      body: (await body?.bytes()) ?? null,
+    });
+  }
+  const [url, init] = [`${provider.url}/${path}`, { method, headers, body, signal, redirect: 'manual' }];
+  if (!provider.vpc) return fetch(url, init);
+  const network = vpcBinding(env, provider.vpc);
+  if (!network) throw misconfigured(name, `the VPC binding ${provider.vpc}`);
+  return network.fetch(url, init);
+}
+
+/**
+ * One call to a provider, by whichever way leads to it. Resolves to the provider's own reply, whatever its status,
+ * and throws a GatewayError that names the hop when there is none.
+ */
+export async function callProvider(
+  env: Env,
+  name: string,
+  provider: OpenAiProvider,
+  request: ProviderRequest,
+): Promise<Response> {
+  let response: Response;
+  try {
+    response = await send(env, name, provider, request);
+  } catch (error) {
+    if (request.signal.reason instanceof GatewayError) throw request.signal.reason;
+    throw error instanceof GatewayError ? error : connectionFailure(name, provider, error);
+  }
+  const failure = !provider.via && mayBeCloudflares(response.status) && (await cloudflareFailure(name, response));
+  if (!failure) return response;
+  discard(response);
+  throw failure;
+}
+
+/** Frees the connection of a reply that will not be read. */
+export function discard(response: Response | undefined): void {
+  response?.body?.cancel().catch(() => {});
+}
