@@ -32,5 +32,10 @@ export interface EmbeddingsCall extends Call<EmbedTask> {
 export function decodeEmbeddings(body: Body): EmbeddingsCall {
   const { fields, ignored } = readFields(EmbeddingsRequest, body);
   const { input, dimensions, encoding_format } = fields;
-  return { task: { kind: 'embed', input, dimensions }, params: {}, ignored, base64: encoding_format === 'base64' };
+  return {
+    task: { kind: 'embed', input, dimensions },
+    params: { messages: 'input' },
+    ignored,
+    base64: encoding_format === 'base64',
+  };
 }

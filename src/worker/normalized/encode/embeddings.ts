@@ -1,3 +1,4 @@
+/// <reference lib="esnext.typedarrays" />
 import type { EmbeddingsCall } from '../decode/embeddings.ts';
 import type { Encoder, Head } from './encoder.ts';
 
