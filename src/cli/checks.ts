@@ -7,10 +7,9 @@ import { printTable } from './table.ts';
 
 const RESULT_STYLES: Record<DoctorCheck['result'], Style> = { pass: 'green', warn: 'yellow', fail: 'red' };
 
-/** Has the gateway check each hop, and makes the command fail if one does. */
+/** Has the gateway check each hop. */
 export async function runChecks(gateway: AdminClient): Promise<DoctorCheck[]> {
   const { checks } = await withProgress('Checking each provider from the gateway', () => gateway.call('runDoctor'));
-  if (checks.some(({ result }) => result === 'fail')) process.exitCode = 1;
   return checks;
 }
 

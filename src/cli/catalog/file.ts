@@ -32,3 +32,9 @@ export function catalogSecrets(catalog: Catalog): string[] {
 export function summarize({ providers, models }: Catalog): string {
   return `${plural(Object.keys(providers).length, 'provider')}, ${plural(Object.keys(models).length, 'model')}`;
 }
+
+/** The providers that cannot answer without a runner. */
+export function runnerServed({ providers }: Catalog): string[] {
+  const served = Object.entries(providers).filter(([, provider]) => provider.type === 'runner' || provider.via);
+  return served.map(([name]) => name);
+}

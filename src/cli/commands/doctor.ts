@@ -7,6 +7,7 @@ import { type JsonOption, show } from '../output.ts';
 async function doctor(options: JsonOption): Promise<void> {
   const checks = await runChecks(connect());
   show(options, { checks }, () => printChecks(checks));
+  if (checks.some(({ result }) => result === 'fail')) process.exitCode = 1;
 }
 
 export function define(command: Command): void {

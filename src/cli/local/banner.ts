@@ -1,7 +1,7 @@
 import { summarize } from '../catalog/file.ts';
 import { print } from '../output.ts';
 import { printFields } from '../table.ts';
-import { shellWord } from '../values/shell.ts';
+import { curlLine } from '../values/shell.ts';
 import type { RunningDev } from './running.ts';
 import type { Served } from './session.ts';
 
@@ -21,8 +21,5 @@ export function printBanner(dev: RunningDev, { source, catalog }: Served, catalo
     ['Catalog', origins[source]],
     ['Models', models.join(', ')],
   ]);
-  if (models.length === 0) return;
-  const body = JSON.stringify({ model: models[0], messages: [{ role: 'user', content: 'Hello' }] });
-  const headers = `-H 'Authorization: Bearer ${dev.api_key}' -H 'Content-Type: application/json'`;
-  print(`\nTry it:\n  curl ${dev.url}/v1/chat/completions ${headers} -d ${shellWord(body)}\n`);
+  if (models[0]) print(`\nTry it:\n  ${curlLine(dev.url, models[0], dev.api_key)}\n`);
 }

@@ -1,16 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Catalog } from '../../protocol/catalog.ts';
 import { type RunnerConfig, startRunner } from '../../runner/index.ts';
 import { reasonOf } from '../errors.ts';
 import { type Gateway, refusalOf } from '../gateway.ts';
 import { note, printable, warn } from '../output.ts';
 
 const RUNNER_NAME = 'iop-dev';
-
-export function runnerServed({ providers }: Catalog): string[] {
-  const served = Object.entries(providers).filter(([, provider]) => provider.type === 'runner' || provider.via);
-  return served.map(([name]) => name);
-}
 
 /** The runner inside `iop dev`. */
 export class DevRunner {

@@ -1,9 +1,9 @@
-import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { join } from 'node:path';
 import { convertV4MiniflareOptions, Miniflare, type V4MiniflareOptions, type V4WorkerOptions } from 'miniflare';
 import { unstable_getMiniflareWorkerOptions } from 'wrangler';
+import { packageRoot } from '../package-root.ts';
 
-export const packageRoot: string = dirname(fileURLToPath(import.meta.resolve('iop-gateway/package.json')));
+export { packageRoot };
 
 export interface RuntimeOptions {
   /** 0 picks a free port. */

@@ -1,7 +1,8 @@
+import { isLoopback as isLoopbackHost } from '../../protocol/hosts.ts';
 import { CliError } from '../errors.ts';
 
 export function isLoopback(url: string): boolean {
-  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(new URL(url).hostname);
+  return isLoopbackHost(new URL(url).hostname);
 }
 
 /** An http(s) address with no trailing slash. The text is never quoted back, since it could hold a password. */
@@ -14,8 +15,8 @@ export function httpUrl(text: string, what: string): string {
   return url.origin + url.pathname.replace(/\/+$/, '');
 }
 
-/** An engine's OpenAI-compatible base URL: a bare origin means its /v1. */
+/** An engine's OpenAI-compatible base URL: a bare origin means its /v1, and a bare host and port means http. */
 export function baseUrl(text: string, what: string): string {
-  const url = httpUrl(text, what).replace(/\/(models|chat\/completions)$/, '');
+  const url = httpUrl(text.replace(/^[\w.-]+:\d+(\/|$)/, 'http://$&'), what).replace(/\/(models|chat\/completions)$/, '');
   return url === new URL(url).origin ? `${url}/v1` : url;
 }
