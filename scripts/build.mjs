@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import manifest from '../package.json' with { type: 'json' };
 
 const STAMP = 'dist/.built';
 const CLI_ENTRY = join('cli', 'main.js');
@@ -39,7 +40,8 @@ async function buildInto(stage) {
     splitting: true,
     format: 'esm',
     platform: 'node',
-    packages: 'external',
+    // Whatever else the CLI imports is bundled, since an installed package has no devDependencies.
+    external: Object.keys(manifest.dependencies),
   });
 
   const flags = ['--dry-run', '--outdir', join(stage, 'worker'), '--assets', join(stage, 'assets')];

@@ -14,9 +14,9 @@ async function answered<Answer>(question: Promise<Answer | symbol>): Promise<Ans
 const validate = (answer: string | undefined): string | undefined => (answer?.trim() ? undefined : 'Enter a value.');
 
 export const askText = (message: string, placeholder: string): Promise<string> =>
-  answered(text({ message, placeholder, validate, output }));
+  answered<string>(text({ message, placeholder, validate, output }));
 
 export const askSecret = async (message: string): Promise<string> =>
   (await answered<string>(password({ message, validate, output }))).trim();
 
-export const askYesOrNo = (message: string): Promise<boolean> => answered(confirm({ message, output }));
+export const askYesOrNo = (message: string): Promise<boolean> => answered<boolean>(confirm({ message, output }));

@@ -52,7 +52,10 @@ export const CLIENTS = {
     where:
       'Start Open WebUI with these, and with IOP_API_KEY set to a key that records each of its users:\n' +
       '  iop keys create open-webui --principal-header x-openwebui-user-email',
-    settings: exportLines('OPENAI_API_KEY', { OPENAI_API_BASE_URL: `${url}/v1`, ENABLE_FORWARD_USER_INFO_HEADERS: 'true' }),
+    settings: exportLines('OPENAI_API_KEY', {
+      OPENAI_API_BASE_URL: `${url}/v1`,
+      ENABLE_FORWARD_USER_INFO_HEADERS: 'true',
+    }),
   }),
   openai: ({ url }) => ({ where: IN_SHELL, settings: exportLines('OPENAI_API_KEY', { OPENAI_BASE_URL: `${url}/v1` }) }),
   'openai-node': ({ url, model }) => ({

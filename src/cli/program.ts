@@ -14,17 +14,23 @@ const GROUPS: Record<string, Entry[]> = {
   'Run:': [
     ['dev', 'Run a gateway on this machine', () => import('./commands/dev.ts')],
     ['runner', 'Serve models from this machine, dialling out to a gateway', () => import('./commands/runner.ts')],
+    ['deploy', 'Deploy the gateway to Cloudflare, or upgrade it', () => import('./commands/deploy.ts')],
   ],
   'Configure:': [
+    ['init', 'Write an iop.toml from running servers', () => import('./commands/init.ts')],
+    ['import', 'Write an iop.toml from a LiteLLM config', () => import('./commands/import.ts')],
     ['check', 'Validate iop.toml and runner.toml', () => import('./commands/check.ts')],
     ['apply', 'Show what differs, and publish the catalog', () => import('./commands/apply.ts')],
     ['config', 'List, show and roll back published catalogs', () => import('./commands/config.ts')],
+    ['secrets', "Set the deployed Worker's secrets", () => import('./commands/secrets.ts')],
     ['keys', 'Manage the keys that callers use', () => import('./commands/keys.ts')],
     ['runners', 'Manage runner tokens', () => import('./commands/runners.ts')],
+    ['client', 'Print the settings for a client', () => import('./commands/client.ts')],
   ],
   'Operate:': [
     ['status', "Show each provider's health", () => import('./commands/status.ts')],
     ['doctor', 'Find the hop that fails, and its fix', () => import('./commands/doctor.ts')],
+    ['smoke', 'Make the same call directly and through IOP, and compare', () => import('./commands/smoke.ts')],
     ['providers', 'Drain a provider, or resume it', () => import('./commands/providers.ts')],
     ['ledger', 'List, follow and export request records', () => import('./commands/ledger.ts')],
     ['usage', 'Sum requests, tokens and cost', () => import('./commands/usage.ts')],

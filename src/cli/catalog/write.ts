@@ -29,7 +29,8 @@ export function withOutputOptions(command: Command): Command {
     .option('--force', 'replace that file if it exists');
 }
 
-const given = (fields: object): [string, unknown][] => Object.entries(fields).filter(([, value]) => value !== undefined);
+const given = (fields: object): [string, unknown][] =>
+  Object.entries(fields).filter(([, value]) => value !== undefined);
 
 /** The TOML library writes neither inline tables nor comments, and this file is for people to read and edit. */
 function inline(value: unknown): string {

@@ -23,9 +23,16 @@ interface Options extends Partial<DeploySettings>, JsonOption {
   dryRun?: boolean;
 }
 
-async function dryRun(name: string, settings: DeploySettings, catalog: Catalog | undefined, options: Options): Promise<void> {
+async function dryRun(
+  name: string,
+  settings: DeploySettings,
+  catalog: Catalog | undefined,
+  options: Options,
+): Promise<void> {
   await new Wrangler(workerConfig(name, settings)).dryRun();
-  const problems = catalog ? obstacles(catalog, settings) : [`there is no ${CATALOG_FILE}; write one with \`iop init\``];
+  const problems = catalog
+    ? obstacles(catalog, settings)
+    : [`there is no ${CATALOG_FILE}; write one with \`iop init\``];
   const secrets = catalog ? catalogSecrets(catalog) : [];
   for (const problem of problems) warn(`a real deploy would stop at this: ${problem}`);
   show(options, { name, dry_run: true, secrets, problems }, () => {
@@ -54,7 +61,14 @@ async function deploy(options: Options): Promise<void> {
 
   note(`Worker: ${record.name}`, 'dim');
   const wrangler = new Wrangler(workerConfig(record.name, settings));
-  const plan = { record, wrangler, settings, catalog, newAdminToken: options.newAdminToken ?? false, waitS: options.wait };
+  const plan = {
+    record,
+    wrangler,
+    settings,
+    catalog,
+    newAdminToken: options.newAdminToken ?? false,
+    waitS: options.wait,
+  };
   const { gateway, publication, first } = await release(plan);
   const checks = await runChecks(gateway);
   // No runner can have connected to a gateway that has only just come to exist.
@@ -75,7 +89,9 @@ export function define(command: Command): void {
     .option('--domain <hostname>', 'serve on this hostname of one of your zones, not on workers.dev', parseDomain)
     .option('--vpc <binding>', 'NAME=service:ID or NAME=tunnel:ID, for each `vpc` in the catalog', parseVpc)
     .option('--new-admin-token', 'replace the admin token')
-    .addOption(new Option('--wait <span>', 'how long the new Worker may take to answer').argParser(parseSpan).default(120, '2m'))
+    .addOption(
+      new Option('--wait <span>', 'how long the new Worker may take to answer').argParser(parseSpan).default(120, '2m'),
+    )
     .option('--dry-run', 'check the Worker and the catalog; needs no account')
     .option('--json', 'print JSON')
     .action(deploy);

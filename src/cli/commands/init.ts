@@ -24,7 +24,9 @@ async function serverUrls(given: string[]): Promise<string[]> {
   if (given.length === 0 && !canAsk()) {
     throw new CliError('No server was named.', 'Give its address: iop init http://127.0.0.1:8000');
   }
-  const texts = given.length ? given : [await askText('Where are your servers? (URLs, with spaces between)', 'http://127.0.0.1:8000')];
+  const texts = given.length
+    ? given
+    : [await askText('Where are your servers? (URLs, with spaces between)', 'http://127.0.0.1:8000')];
   const urls = texts.flatMap((text) => text.split(/[\s,]+/)).filter(Boolean);
   return [...new Set(urls.map((url) => baseUrl(url, "A server's address")))];
 }
@@ -38,8 +40,11 @@ function serverKey(name: string | undefined): string | undefined {
 
 async function wantsExactUsage(servers: Server[], { includeUsage }: Options): Promise<boolean> {
   if (includeUsage !== undefined || !servers.some(needsUsageOption)) return includeUsage ?? false;
-  if (canAsk()) return askYesOrNo('Ask for exact token counts in streams? Callers then get one more chunk, with usage.');
-  note('Token counts of streams will be estimated. For exact ones, use --include-usage or see the comments in the file.');
+  if (canAsk())
+    return askYesOrNo('Ask for exact token counts in streams? Callers then get one more chunk, with usage.');
+  note(
+    'Token counts of streams will be estimated. For exact ones, use --include-usage or see the comments in the file.',
+  );
   return false;
 }
 
@@ -60,7 +65,9 @@ async function init(given: string[], options: Options): Promise<void> {
 }
 
 export function define(command: Command): void {
-  withOutputOptions(command.argument('[urls...]', 'running vLLM, SGLang, llama.cpp or Ollama servers; asked for if left out'))
+  withOutputOptions(
+    command.argument('[urls...]', 'running vLLM, SGLang, llama.cpp or Ollama servers; asked for if left out'),
+  )
     .option('--api-key-env <NAME>', "the environment variable that holds the servers' key")
     .option('--include-usage', 'have streams report exact token counts, where the engine must be asked')
     .option('--no-include-usage', 'leave streams as callers ask for them')

@@ -18,7 +18,10 @@ async function set(name: string, options: JsonOption & { name?: string }): Promi
   const wrangler = new Wrangler({ name: worker });
   // wrangler would make an empty Worker of that name.
   if (!(await withProgress(`Looking for the Worker ${worker}`, () => wrangler.secretNames()))) {
-    throw new CliError(`There is no Worker named ${worker}.`, 'Run `iop deploy` first; it asks for the secrets it needs.');
+    throw new CliError(
+      `There is no Worker named ${worker}.`,
+      'Run `iop deploy` first; it asks for the secrets it needs.',
+    );
   }
   const value = process.stdin.isTTY ? await askSecret(`The value of ${name}`) : (await text(process.stdin)).trim();
   if (!value) throw new CliError('No value came on stdin.', `Pipe it in: printenv ${name} | iop secrets set ${name}`);

@@ -36,7 +36,12 @@ function parseFields(text: string): Record<string, unknown> {
 }
 
 /** The gateway goes first, because its record tells what the provider calls the model. */
-async function makeCalls(gateway: Gateway, model: string, directUrl: string | undefined, options: Options): Promise<Calls> {
+async function makeCalls(
+  gateway: Gateway,
+  model: string,
+  directUrl: string | undefined,
+  options: Options,
+): Promise<Calls> {
   const messages = [{ role: 'user', content: options.prompt }];
   const body = { model, messages, temperature: 0, max_tokens: options.maxTokens, ...options.fields, stream: true };
   const timeoutS = options.timeout;
@@ -46,7 +51,12 @@ async function makeCalls(gateway: Gateway, model: string, directUrl: string | un
     ),
   );
   const record = requestId && result.status !== 401 ? await endedRecord(gateway, requestId) : undefined;
-  const iop = { ...result, request_id: requestId, provider: record?.provider ?? null, inserted: record?.inserted ?? [] };
+  const iop = {
+    ...result,
+    request_id: requestId,
+    provider: record?.provider ?? null,
+    inserted: record?.inserted ?? [],
+  };
   if (!directUrl) return { iop, direct: null };
 
   const target = targetAt((await gateway.call('getCatalog')).catalog, record?.model ?? model, directUrl);

@@ -16,7 +16,8 @@ export function parseVpc(text: string, earlier: DeploySettings['vpc'] = {}): Dep
 
 export function parseDomain(text: string): string {
   const domain = text.toLowerCase().replace(/^https:\/\/|\/$/g, '');
-  if (!/^[a-z0-9-]+(\.[a-z0-9-]+)+$/.test(domain)) throw new InvalidArgumentError('Give a hostname, like ai.example.com.');
+  if (!/^[a-z0-9-]+(\.[a-z0-9-]+)+$/.test(domain))
+    throw new InvalidArgumentError('Give a hostname, like ai.example.com.');
   return domain;
 }
 

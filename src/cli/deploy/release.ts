@@ -50,7 +50,8 @@ async function publishOnceLive(gateway: Gateway, { catalog, waitS }: Release): P
     } catch (error) {
       const status = refusalOf(error)?.status;
       if (Date.now() < deadline && status !== 409) continue;
-      const next = status === 401 ? 'Replace the token with `iop deploy --new-admin-token`.' : 'Run `iop deploy` again.';
+      const next =
+        status === 401 ? 'Replace the token with `iop deploy --new-admin-token`.' : 'Run `iop deploy` again.';
       throw new CliError(`The Worker was deployed, but not its catalog. ${reasonOf(error)}`, next);
     }
   }

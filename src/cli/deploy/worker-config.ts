@@ -17,7 +17,9 @@ export function workerConfig(name: string, { domain, vpc }: DeploySettings): Rec
   const renamed = (queues: z.output<typeof Queues>): unknown =>
     queues.map((entry) => ({ ...entry, queue: name + entry.queue.slice(packaged.name.length) }));
   const bindings = (kind: 'service' | 'tunnel'): unknown =>
-    Object.entries(vpc).flatMap(([binding, target]) => (target.kind === kind ? [{ binding, [`${kind}_id`]: target.id }] : []));
+    Object.entries(vpc).flatMap(([binding, target]) =>
+      target.kind === kind ? [{ binding, [`${kind}_id`]: target.id }] : [],
+    );
   return {
     ...packaged,
     name,

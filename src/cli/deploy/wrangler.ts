@@ -7,7 +7,8 @@ import { execa } from 'execa';
 import * as z from 'zod';
 import { CliError } from '../errors.ts';
 
-const SIGN_IN = 'If it is about signing in: run `npx wrangler login`, or set CLOUDFLARE_API_TOKEN and CLOUDFLARE_ACCOUNT_ID.';
+const SIGN_IN =
+  'If it is about signing in: run `npx wrangler login`, or set CLOUDFLARE_API_TOKEN and CLOUDFLARE_ACCOUNT_ID.';
 
 const SecretList = z.array(z.object({ name: z.string() }));
 const DeployEntry = z.object({ type: z.literal('deploy'), targets: z.array(z.string()) });
@@ -44,7 +45,8 @@ export class Wrangler {
   }
 
   async dryRun(): Promise<void> {
-    if ((await this.#run(['deploy', '--dry-run'])).failed) throw new CliError('wrangler refused the Worker; see above.');
+    if ((await this.#run(['deploy', '--dry-run'])).failed)
+      throw new CliError('wrangler refused the Worker; see above.');
   }
 
   /** Uploads the Worker and these secrets as one version, and gives its workers.dev address if it has one. */
@@ -54,7 +56,9 @@ export class Wrangler {
     const { failed } = await this.#run(['deploy', ...(Object.keys(secrets).length ? ['--secrets-file', file] : [])]);
     rmSync(file);
     if (failed) throw new CliError('wrangler could not deploy; see above.', 'It is safe to run `iop deploy` again.');
-    const lines = existsSync(this.#outputFile) ? readFileSync(this.#outputFile, 'utf8').split('\n').filter(Boolean) : [];
+    const lines = existsSync(this.#outputFile)
+      ? readFileSync(this.#outputFile, 'utf8').split('\n').filter(Boolean)
+      : [];
     const targets = lines.flatMap((line) => DeployEntry.safeParse(JSON.parse(line)).data?.targets ?? []);
     return targets.find((target) => /^https?:\/\/\S+$/.test(target));
   }

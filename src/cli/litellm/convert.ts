@@ -27,10 +27,17 @@ interface Group {
   fallbacks?: string[];
 }
 
-function surroundingsOf(config: Record<string, unknown>, root: Section, [router, general]: [Section, Section]): Surroundings {
+function surroundingsOf(
+  config: Record<string, unknown>,
+  root: Section,
+  [router, general]: [Section, Section],
+): Surroundings {
   const credentials = root.sections('credential_list').map((credential) => {
     const values = credential.section('credential_values');
-    return [credential.text('credential_name') ?? '', { url: values.text('api_base'), key: values.text('api_key') }] as const;
+    return [
+      credential.text('credential_name') ?? '',
+      { url: values.text('api_base'), key: values.text('api_key') },
+    ] as const;
   });
   return {
     variables: isMapping(config.environment_variables) ? config.environment_variables : {},
@@ -67,7 +74,10 @@ function targetsOf(deployments: Deployment[], providers: Providers): Target[] {
 
 function readFallbacks(settings: Section[], groups: Map<string, Group>): void {
   const known = (section: Section, key: string): string[] =>
-    [section.take(key) ?? []].flat().map(String).filter((name) => groups.has(name) || section.omit(key, `${name} was not imported`));
+    [section.take(key) ?? []]
+      .flat()
+      .map(String)
+      .filter((name) => groups.has(name) || section.omit(key, `${name} was not imported`));
   const forAll: string[] = [];
   for (const section of settings) {
     for (const rule of section.sections('fallbacks')) {
@@ -155,6 +165,7 @@ export function convert(config: Record<string, unknown>): Conversion {
   }
   const leftOut = root.leftOut(reasonFor);
   const comments = ['Imported from a LiteLLM config.', ...providers.notes];
-  if (leftOut.length) comments.push('', 'Left out:', ...leftOut.map(({ setting, reason }) => `  ${setting}: ${reason}`));
+  if (leftOut.length)
+    comments.push('', 'Left out:', ...leftOut.map(({ setting, reason }) => `  ${setting}: ${reason}`));
   return { draft: { comments, providers: providers.tables, models }, leftOut, notes: providers.notes };
 }

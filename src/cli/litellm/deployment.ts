@@ -6,7 +6,9 @@ const ENVIRONMENT_PREFIX = 'os.environ/';
 const MAX_TIMEOUT_S = 86_400;
 const PLACEHOLDER_KEY = /^(none|empty|null|na|n\/a|(sk-)?(fake|dummy|no)(-?(api-)?key)?(-required)?|not[-_]needed)$/i;
 const NUMERIC_FIELDS =
-  'temperature top_p top_k min_p max_tokens max_completion_tokens seed presence_penalty frequency_penalty repetition_penalty'.split(' ');
+  'temperature top_p top_k min_p max_tokens max_completion_tokens seed presence_penalty frequency_penalty repetition_penalty'.split(
+    ' ',
+  );
 const OTHER_FIELDS = 'stop reasoning_effort response_format stream_options chat_template_kwargs'.split(' ');
 
 /** What the rest of the config says about all deployments. */
@@ -88,7 +90,8 @@ function splitModel(params: Section, model: string): [prefix: string, model: str
   if (named) return [named, model.startsWith(`${named}/`) ? model.slice(named.length + 1) : model];
   const slash = model.indexOf('/');
   if (slash > 0) return [model.slice(0, slash), model.slice(slash + 1)];
-  const isOpenAi = params.keys().includes('api_base') || /^(gpt-|o\d|text-embedding-|whisper-|tts-|dall-e-)/.test(model);
+  const isOpenAi =
+    params.keys().includes('api_base') || /^(gpt-|o\d|text-embedding-|whisper-|tts-|dall-e-)/.test(model);
   return [isOpenAi ? 'openai' : model, model];
 }
 
@@ -107,7 +110,8 @@ export function readDeployment(entry: Section, around: Surroundings): Deployment
   if (!group || !prefixed) return skip('it needs a model_name and a litellm_params.model');
   const [prefix, model] = splitModel(params, prefixed);
   const vendor = VENDORS.get(prefix);
-  if (!vendor) return skip(`"${prefix}" is not known to speak the OpenAI API; if it does, add it as a provider by hand`);
+  if (!vendor)
+    return skip(`"${prefix}" is not known to speak the OpenAI API; if it does, add it as a provider by hand`);
   if (model.includes('*')) return skip('a wildcard names no model; list the models that you use');
 
   const credential = around.credentials.get(params.text('litellm_credential_name') ?? '');

@@ -31,11 +31,15 @@ export class Providers {
     return name;
   }
 
-  #secretName(provider: string, { server: { key }, params }: Pick<Deployment, 'server' | 'params'>): string | undefined {
+  #secretName(
+    provider: string,
+    { server: { key }, params }: Pick<Deployment, 'server' | 'params'>,
+  ): string | undefined {
     if (!key) return undefined;
     if ('variable' in key && SecretName.safeParse(key.variable).success) return key.variable;
     const name = `PROVIDER_${provider.toUpperCase().replace(/\W/g, '_')}_KEY`;
-    const why = 'variable' in key ? "names a variable that cannot be a secret's name" : 'holds a key, which was not copied';
+    const why =
+      'variable' in key ? "names a variable that cannot be a secret's name" : 'holds a key, which was not copied';
     this.notes.push(`${spellPath([...params.path, 'api_key'])} ${why}: set ${name} to that key.`);
     return name;
   }

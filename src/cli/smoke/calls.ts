@@ -33,7 +33,11 @@ export async function endedRecord(gateway: Gateway, id: string): Promise<LedgerR
 }
 
 /** The name and provider of `model` at `url`, if the catalog has a target there. */
-export function targetAt(catalog: Catalog, model: string, url: string): { model: string; provider: OpenAiProvider } | undefined {
+export function targetAt(
+  catalog: Catalog,
+  model: string,
+  url: string,
+): { model: string; provider: OpenAiProvider } | undefined {
   const targets = Object.hasOwn(catalog.models, model) ? catalog.models[model]?.targets : [];
   for (const target of targets ?? []) {
     const provider = catalog.providers[target.provider];
@@ -43,7 +47,10 @@ export function targetAt(catalog: Catalog, model: string, url: string): { model:
 }
 
 /** The direct call's credentials, from this environment. A provider's own go only to that provider's URL. */
-export function directHeaders(provider: OpenAiProvider | undefined, keyVariable: string | undefined): Record<string, string> {
+export function directHeaders(
+  provider: OpenAiProvider | undefined,
+  keyVariable: string | undefined,
+): Record<string, string> {
   const value = (name: string | undefined): string | undefined => name && tokenFromEnvironment(name);
   const key = value(keyVariable ?? provider?.api_key_secret);
   const id = value(provider?.access?.client_id_secret);

@@ -29,7 +29,11 @@ export interface Measurement {
   error: string | null;
 }
 
-async function readStream(body: NonNullable<Response['body']>, into: Measurement, elapsed: () => number): Promise<void> {
+async function readStream(
+  body: NonNullable<Response['body']>,
+  into: Measurement,
+  elapsed: () => number,
+): Promise<void> {
   for await (const { data } of body.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream())) {
     if (data === '[DONE]') continue;
     const { error, choices } = Chunk.safeParse(JSON.parse(data)).data ?? {};

@@ -17,6 +17,9 @@ export function httpUrl(text: string, what: string): string {
 
 /** An engine's OpenAI-compatible base URL: a bare origin means its /v1, and a bare host and port means http. */
 export function baseUrl(text: string, what: string): string {
-  const url = httpUrl(text.replace(/^[\w.-]+:\d+(\/|$)/, 'http://$&'), what).replace(/\/(models|chat\/completions)$/, '');
+  const url = httpUrl(text.replace(/^[\w.-]+:\d+(\/|$)/, 'http://$&'), what).replace(
+    /\/(models|chat\/completions)$/,
+    '',
+  );
   return url === new URL(url).origin ? `${url}/v1` : url;
 }
