@@ -1,5 +1,5 @@
 import { program } from 'commander';
-import { positiveInteger } from './options.ts';
+import { wholeNumber } from './options.ts';
 import { formatFigures, rounded } from './report.ts';
 import { stopAll } from './rig/cleanup.ts';
 import type { Figures, Settings, Workload } from './workload.ts';
@@ -20,7 +20,7 @@ const flags = program
   .option('--list', 'list the workloads', false)
   .option('--json', 'print only JSON on stdout', false)
   .option('--quick', 'short rounds: shows that all works, but is too noisy to quote', false)
-  .option('--rounds <n>', 'measured rounds of each workload', positiveInteger)
+  .option('--rounds <n>', 'measured rounds of each workload', wholeNumber(1))
   .option('--no-peer', 'leave out Portkey')
   .option('--profile', "print where the gateway's isolate spends its CPU", false)
   .parse()

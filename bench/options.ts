@@ -1,6 +1,9 @@
 import { InvalidArgumentError } from 'commander';
 
-export function positiveInteger(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number above zero.');
-  return Number(text);
+/** A parser for a flag's value. */
+export function wholeNumber(least: number): (text: string) => number {
+  return (text) => {
+    if (/^\d{1,7}$/.test(text) && Number(text) >= least) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${least} to 9999999.`);
+  };
 }

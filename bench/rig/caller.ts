@@ -1,4 +1,4 @@
-import { type IncomingMessage, request } from 'node:http';
+import { type IncomingHttpHeaders, type IncomingMessage, request } from 'node:http';
 import type { Target } from './workerd.ts';
 
 const SILENCE_TIMEOUT_MS = 60_000;
@@ -13,6 +13,7 @@ export interface Call {
 export interface Reply {
   /** 0 if no reply began. */
   status: number;
+  headers: IncomingHttpHeaders;
   requestId?: string;
   body: Buffer;
   /** Whether it had a clean end. */
@@ -39,6 +40,7 @@ export function send(target: Target, call: Call, { onData, discard, signal }: Se
     const finish = (): void =>
       resolve({
         status: incoming?.statusCode ?? 0,
+        headers: incoming?.headers ?? {},
         requestId: incoming?.headers['x-iop-request-id'] as string | undefined,
         body: Buffer.concat(chunks),
         complete: incoming?.readableEnded ?? false,

@@ -18,6 +18,8 @@ export interface Inspector {
   heapMb(): Promise<number>;
   peakHeapMb(during: Promise<unknown>): Promise<number>;
   profile(work: () => Promise<unknown>): Promise<Profiler.Profile>;
+  collectGarbage(): Promise<void>;
+  close(): void;
 }
 
 /** Attaches to the isolate of a gateway started with `inspect`. Locally its Durable Objects share that isolate. */
@@ -53,6 +55,9 @@ export async function inspect(gateway: Workerd): Promise<Inspector> {
 
   return {
     heapMb,
+    close: () => socket.terminate(),
+    // workerd never answers HeapProfiler.collectGarbage, and a snapshot begins with a full collection.
+    collectGarbage: () => call('HeapProfiler.takeHeapSnapshot'),
     async peakHeapMb(during) {
       const ended = during.then(() => true);
       let peak = 0;

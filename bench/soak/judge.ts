@@ -1,0 +1,135 @@
+// Whether a reply was right, or an error that what was done to the request accounts for.
+import { readAnswer } from '../traffic/answer.ts';
+import type { Outage } from './cluster.ts';
+import type { Exchange } from './exchange.ts';
+import { type Fault, tokensOf } from './plan.ts';
+import { VISIT_HEADER, type Visit } from './provider.ts';
+import { FLICKERING_MODEL, isNormalized, usesRunner } from './setup.ts';
+
+export type Verdict =
+  | 'right'
+  | "provider's fault relayed"
+  | 'honest error'
+  | 'refused by a limit'
+  | 'caller left'
+  | 'cut by a restart';
+
+/** How long the slots that a killed gateway held may stay taken. */
+export const LEASE_EXPIRY_MS = 90_000;
+
+const RETRIED: Fault[] = ['busy once', 'busy', 'reset at once', 'not http'];
+
+function demand(condition: unknown, violation: string): asserts condition {
+  if (!condition) throw new Error(violation);
+}
+
+export function overlaps(outages: Outage[], of: Outage['of'], from: number, until: number): boolean {
+  return outages.some((outage) => outage.of === of && outage.from <= until && outage.until >= from);
+}
+
+/** What was done to the gateway and its runners while a request was open. */
+interface Luck {
+  gatewayKilled: boolean;
+  runnerKilled: boolean;
+  slotsMayBeStale: boolean;
+}
+
+function providerWasGood({ plan, visits }: Exchange): boolean {
+  return plan.fault === 'none' || plan.fault === 'drip' || (plan.fault === 'busy once' && visits.length > 1);
+}
+
+function checkVisits({ plan, visits }: Exchange, luck: Luck): void {
+  demand(visits.every((visit) => visit.requestIsIntact), 'the request changed on its way to the provider');
+  demand(plan.mistake === 'none' || visits.length === 0, 'a bad request reached a provider');
+  if (visits.length < 2 || (luck.runnerKilled && isNormalized(plan.route))) return;
+  demand(new Set(visits.map(({ provider }) => provider)).size === visits.length, 'one provider was called twice');
+  // A reset can overtake the reply's first bytes, and is then a failed connection.
+  demand([...RETRIED, 'reset midway'].includes(plan.fault), 'work that may have run was sent again');
+}
+
+function judgeRelayed(exchange: Exchange, visit: Visit | undefined, luck: Luck): Verdict {
+  const { reply, left } = exchange;
+  demand(visit, "the reply was another caller's");
+  demand(reply.status === visit.status, "the status was not the provider's");
+  const sent = Buffer.concat(visit.sent);
+  demand(sent.subarray(0, reply.body.length).equals(reply.body), "the bytes were not the provider's");
+  if (left) return 'caller left';
+  if (reply.complete) {
+    demand(visit.endedCleanly, 'a broken reply was given a clean end');
+    demand(reply.body.length === sent.length, 'a reply was cut short and given a clean end');
+    return providerWasGood(exchange) ? 'right' : "provider's fault relayed";
+  }
+  if (luck.gatewayKilled) return 'cut by a restart';
+  if (luck.runnerKilled) return 'honest error';
+  demand(!visit.endedCleanly && !providerWasGood(exchange), 'the gateway broke a reply that the provider did not');
+  return "provider's fault relayed";
+}
+
+function judgeRebuilt(exchange: Exchange, luck: Luck): Verdict {
+  const { plan, reply, left } = exchange;
+  const expected = tokensOf(plan).join('');
+  const { text, finished, failed } = reply.complete || plan.stream ? readAnswer(reply.body) : readAnswer(Buffer.of());
+  demand(expected.startsWith(text), "the text was not the provider's");
+  demand(!finished || (text === expected && !failed), 'a reply that was not whole said that it was finished');
+  if (left) return 'caller left';
+  if (!reply.complete) {
+    demand(luck.gatewayKilled, 'a rebuilt reply broke off with no error event');
+    return 'cut by a restart';
+  }
+  if (finished) return 'right';
+  demand(failed && plan.stream, 'a reply ended with neither a finish nor an error event');
+  demand(!providerWasGood(exchange) || luck.runnerKilled, 'a stream failed though its provider did not');
+  return 'honest error';
+}
+
+/** The statuses of IOP's own errors that this request has given cause for. */
+function justifiedStatuses({ plan, visits }: Exchange, luck: Luck): number[] {
+  const { fault, route, mistake, model } = plan;
+  const reached = visits.length > 0;
+  const causes: [cause: boolean, ...statuses: number[]][] = [
+    [mistake === 'broken json', 400],
+    [mistake === 'unknown model' || model === FLICKERING_MODEL, 404],
+    [fault.startsWith('hang'), 504],
+    [reached && /^(reset|not http)/.test(fault), 502],
+    [reached && isNormalized(route) && /^(end|garbage|status 500)/.test(fault), 502],
+    [reached && isNormalized(route) && fault === 'status 400', 400],
+    [reached && isNormalized(route) && fault.startsWith('busy'), 503],
+    [luck.runnerKilled, 502, 503],
+    [luck.slotsMayBeStale && route === 'pool' && visits.length < 2, 503, 504],
+  ];
+  return causes.flatMap(([cause, ...statuses]) => (cause ? statuses : []));
+}
+
+function judgeOwnError(exchange: Exchange, luck: Luck): Verdict {
+  const { plan, reply, visits, left } = exchange;
+  if (left) return 'caller left';
+  if (!reply.complete) {
+    demand(luck.gatewayKilled, 'the connection broke before a whole reply');
+    return 'cut by a restart';
+  }
+  const { error } = JSON.parse(reply.body.toString());
+  demand(error?.message && error.type, "an error did not have the API's shape");
+  if (reply.status === 429 && ['narrow', 'paced', 'poor'].includes(plan.key)) {
+    demand(visits.length === 0, 'a request that a limit refused reached a provider');
+    return 'refused by a limit';
+  }
+  demand(justifiedStatuses(exchange, luck).includes(reply.status), `a ${reply.status} with no cause`);
+  return 'honest error';
+}
+
+/** Throws the violation, or a SyntaxError for a reply of IOP's own that is not JSON. */
+export function judge(exchange: Exchange, outages: Outage[]): Verdict {
+  const { plan, reply, visits, startedAt, endedAt } = exchange;
+  const luck = {
+    gatewayKilled: overlaps(outages, 'gateway', startedAt, endedAt),
+    runnerKilled: usesRunner(plan.route) && overlaps(outages, 'runner', startedAt, endedAt),
+    slotsMayBeStale: overlaps(outages, 'gateway', startedAt - LEASE_EXPIRY_MS, endedAt),
+  };
+  demand(!reply.hung, 'the caller hung');
+  demand(reply.status === 0 || reply.requestId, 'a reply had no request id');
+  checkVisits(exchange, luck);
+  const visitId = reply.headers[VISIT_HEADER];
+  if (visitId) return judgeRelayed(exchange, visits.find(({ id }) => id === visitId), luck);
+  if (reply.status === 200 && isNormalized(plan.route)) return judgeRebuilt(exchange, luck);
+  return judgeOwnError(exchange, luck);
+}

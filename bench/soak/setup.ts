@@ -1,0 +1,78 @@
+// The catalog, keys and runners under test.
+import type { KeySettings } from '../../src/protocol/admin/keys.ts';
+import type { CatalogInput } from '../rig/gateway.ts';
+import type { RunnerPlan } from '../rig/runner.ts';
+import { SERVED_MODEL } from '../traffic/requests.ts';
+
+export const POOL_SLOTS = 4;
+const RUNNER_SLOTS = 8;
+const HASTY_TIMEOUT_S = 0.4;
+
+/** Each way through the gateway, with the providers on it. */
+const ROUTES = {
+  direct: ['direct'],
+  pool: ['pool-a', 'pool-b'],
+  tunnel: ['tunnel'],
+  queued: ['queued'],
+  unqueued: ['unqueued'],
+};
+export type Route = keyof typeof ROUTES;
+
+export const isNormalized = (route: Route): boolean => route === 'queued' || route === 'unqueued';
+export const usesRunner = (route: Route): boolean => route === 'tunnel' || isNormalized(route);
+
+/**
+ * Every model and provider has a twin with short timeouts, which takes the calls whose provider will hang.
+ * So a timeout on any other call is the gateway's own doing, however busy the machine is.
+ */
+export const hasty = (name: string): string => `${name}-hasty`;
+
+/** In every other version of the catalog. */
+export const FLICKERING_MODEL = 'flickering';
+
+export const KEYS = {
+  open: {},
+  budget: { budget_tokens: 1e12, budget_usd: 1e6 },
+  narrow: { concurrency: 3 },
+  paced: { rpm: 120, tpm: 1e6 },
+  poor: { budget_tokens: 6000 },
+} satisfies Record<string, Partial<KeySettings>>;
+export type KeyName = keyof typeof KEYS;
+
+type ProviderInput = NonNullable<CatalogInput['providers']>[string];
+
+function provider(route: Route, url: string): ProviderInput {
+  if (route === 'tunnel') return { type: 'openai', via: 'runner' };
+  if (isNormalized(route)) return { type: 'runner', dispatch: route === 'queued' ? 'queue' : 'direct' };
+  return { type: 'openai', url, max_concurrency: route === 'pool' ? POOL_SLOTS : undefined };
+}
+
+/** Prices, weights and one model change from each version to the next. */
+export function catalogVersion(version: number, origin: string): CatalogInput {
+  const providers: CatalogInput['providers'] = {};
+  const models: CatalogInput['models'] = {};
+  for (const [route, names] of Object.entries(ROUTES) as [Route, string[]][]) {
+    for (const [twin, timeoutS] of [[String, 30] as const, [hasty, HASTY_TIMEOUT_S] as const]) {
+      const timeouts = { first_byte_timeout_s: timeoutS, idle_timeout_s: timeoutS, queue_timeout_s: 5 };
+      for (const name of names) providers[twin(name)] = { ...provider(route, `${origin}/${twin(name)}/v1`), ...timeouts };
+      const targets = names.map((name, index) => ({
+        provider: twin(name),
+        model: SERVED_MODEL,
+        weight: 1 + ((version + index) % 2),
+      }));
+      models[twin(route)] = { targets, price: { input: 0.1 * (1 + (version % 3)), output: 0.3 } };
+    }
+  }
+  if (version % 2 && models.direct) models[FLICKERING_MODEL] = models.direct;
+  return { providers, models };
+}
+
+/** Two runners that each serve every provider that needs one. */
+export function runnerPlans(origin: string): RunnerPlan[] {
+  const withTwins = (names: string[]): string[] => [...names, ...names.map(hasty)];
+  const config = {
+    backends: { [SERVED_MODEL]: { adapter: 'ollama', url: `${origin}/ollama`, concurrency: RUNNER_SLOTS } },
+    tunnels: Object.fromEntries(withTwins(['tunnel']).map((name) => [name, { url: `${origin}/${name}/v1` }])),
+  };
+  return ['one', 'two'].map((name) => ({ name, providers: withTwins(['tunnel', 'queued', 'unqueued']), config }));
+}

@@ -1,0 +1,131 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../test/support/http.ts';
+import { describeReply } from '../rig/caller.ts';
+import { auditLedger, type Summary } from './audit.ts';
+import { Cluster } from './cluster.ts';
+import { exchange } from './exchange.ts';
+import { Findings } from './findings.ts';
+import { leftHeld } from './idle.ts';
+import { judge } from './judge.ts';
+import { checkFlat, type Memory, readMemory } from './memory.ts';
+import { type Plan, planOf } from './plan.ts';
+import { type SoakProvider, startSoakProvider } from './provider.ts';
+import { POOL_SLOTS } from './setup.ts';
+
+const CATALOG_CHANGE_MS = 2000;
+
+export interface SoakSettings {
+  requests: number;
+  seed: string;
+  callers: number;
+  restarts: number;
+  runnerKills: number;
+}
+
+export interface SoakReport {
+  seconds: number;
+  verdicts: Record<string, number>;
+  records: number;
+  memory: { midway: Memory; end: Memory };
+  violations: Findings['byKind'];
+}
+
+class Soak {
+  readonly findings = new Findings();
+  readonly summaries: Summary[] = [];
+  readonly #settings: SoakSettings;
+  readonly #cluster: Cluster;
+  readonly #provider: SoakProvider;
+  #next = 0;
+
+  constructor(settings: SoakSettings, cluster: Cluster, provider: SoakProvider) {
+    this.#settings = settings;
+    this.#cluster = cluster;
+    this.#provider = provider;
+  }
+
+  /** Sends requests until this share of them has been sent, with each of `kills` evenly spaced among them. */
+  async sendUpTo(share: number, kills: (() => Promise<unknown>)[] = []): Promise<void> {
+    const { requests, callers, seed } = this.#settings;
+    const [first, end] = [this.#next, Math.ceil(requests * share)];
+    const oneCaller = async (): Promise<void> => {
+      while (this.#next < end) await this.#send(planOf(seed, this.#next++));
+    };
+    const disrupt = async (): Promise<void> => {
+      let changedAt = performance.now();
+      for (let done = 0; this.#next < end || done < kills.length; await sleep(20)) {
+        const isDue = this.#next >= first + ((end - first) * (done + 1)) / (kills.length + 1);
+        if (isDue) await kills[done++]?.();
+        if (performance.now() - changedAt < CATALOG_CHANGE_MS) continue;
+        await this.#cluster.changeCatalogWhileDraining();
+        changedAt = performance.now();
+      }
+    };
+    await Promise.all([disrupt(), ...Array.from({ length: callers }, oneCaller)]);
+    console.error(`  ${end} of ${requests} requests sent`);
+  }
+
+  /** No API shows a pool's leases, so this takes them all: every slot's request must reach the provider at once. */
+  async checkPoolIsFree(): Promise<void> {
+    const usual = { route: 'pool', model: 'pool', key: 'open', mistake: 'none', fault: 'none', caller: 'reads' } as const;
+    const slots = 2 * POOL_SLOTS;
+    const plans = Array.from({ length: slots }, () => ({ ...planOf('pool', this.#next++), ...usual }));
+    const hold = until('the pool to fill', () => this.#provider.openCalls() >= slots, 4000).catch(() =>
+      this.findings.add("a pool's slots were not all free", `${this.#provider.openCalls()} of ${slots} could be taken`),
+    );
+    await Promise.all(plans.map((plan) => this.#send(plan, hold)));
+  }
+
+  async #send(plan: Plan, hold?: Promise<unknown>): Promise<void> {
+    const done = await exchange(this.#cluster, this.#provider, plan, hold);
+    const { reply, visits, startedAt, endedAt } = done;
+    let verdict: Summary['verdict'] = 'violation';
+    try {
+      verdict = judge(done, this.#cluster.outages);
+    } catch (error) {
+      const seen = { ...plan, providers: visits.map(({ provider }) => provider), ms: Math.round(endedAt - startedAt) };
+      const kind = error instanceof SyntaxError ? "a reply of IOP's own was not JSON" : (error as Error).message;
+      this.findings.add(kind, `${JSON.stringify(seen)} got ${describeReply(reply)}`);
+    }
+    const { requestId, status } = reply;
+    const reachedProvider = visits.length > 0;
+    this.summaries[plan.number] = { plan, verdict, requestId, status, reachedProvider, startedAt, endedAt };
+  }
+}
+
+/** All kills come in the first 40% of the requests, which leaves the same processes to show whether memory is flat. */
+export async function soak(settings: SoakSettings): Promise<SoakReport> {
+  const startedAt = performance.now();
+  const provider = await startSoakProvider();
+  const cluster = new Cluster(provider.origin);
+  await cluster.start();
+  const run = new Soak(settings, cluster, provider);
+  const { findings, summaries } = run;
+
+  await run.sendUpTo(0.2, Array.from({ length: settings.runnerKills }, (_, turn) => () => cluster.killRunner(turn)));
+  await run.sendUpTo(0.4, Array.from({ length: settings.restarts }, () => () => cluster.killGateway()));
+  await run.sendUpTo(0.6);
+  const midway = await readMemory(cluster);
+  await run.sendUpTo(1);
+  const end = await readMemory(cluster);
+  checkFlat(midway, end, findings);
+
+  const checkIdle = async (): Promise<void> => {
+    const held = await leftHeld(cluster, provider);
+    if (held.length > 0) findings.add('something was still held when idle', held.join(', '));
+  };
+  await checkIdle();
+  await run.checkPoolIsFree();
+  await checkIdle();
+  const records = await auditLedger(cluster, summaries, findings);
+  for (const line of cluster.internalErrors) findings.add('the Worker logged an internal error', line);
+
+  const byVerdict = Map.groupBy(summaries, ({ verdict }) => verdict);
+  return {
+    seconds: Math.round((performance.now() - startedAt) / 1000),
+    verdicts: Object.fromEntries([...byVerdict].map(([verdict, { length }]) => [verdict, length])),
+    records,
+    memory: { midway, end },
+    violations: findings.byKind,
+  };
+}
