@@ -5,8 +5,6 @@ const QUIET_WINDOW_MS = 60;
 const QUIET_CPU_MS = 1;
 const MAX_SETTLE_MS = 10_000;
 
-if (process.platform !== 'linux') throw new Error('CPU and memory are read from /proc, so this needs Linux.');
-
 /** A process or a thread may end between being listed and being read. */
 function readIfAlive(path: string): string {
   try {
@@ -35,6 +33,7 @@ export const resetPeakRss = (pid: number): void => writeFileSync(`/proc/${pid}/c
 
 /** The workerd processes that this process has started. */
 export function ownWorkerds(): number[] {
+  if (process.platform !== 'linux') throw new Error('CPU and memory are read from /proc, so this needs Linux.');
   const ours = new RegExp(`^\\d+ \\(workerd\\) [^Z] ${process.pid} `);
   return readdirSync('/proc')
     .map(Number)

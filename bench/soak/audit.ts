@@ -55,7 +55,8 @@ async function checkTotals({ gateway }: Cluster, tallies: Map<string, Tally>, fi
   const { rows } = await gateway.admin.call('getUsage', { query: { by: 'key' } });
   for (const [name, { requests, tokens, abandoned }] of tallies) {
     const rolledUp = rows.find(({ group }) => group.key === name)?.requests;
-    if (rolledUp !== requests) findings.add('a rollup differed from its records', `${name}: ${rolledUp}, not ${requests}`);
+    if (rolledUp !== requests)
+      findings.add('a rollup differed from its records', `${name}: ${rolledUp}, not ${requests}`);
     const spent = keys.find((key) => key.name === name)?.spent_tokens ?? 0;
     // An abandoned request keeps the charge that was reserved for it.
     const isRight = abandoned ? spent >= tokens : spent === tokens;

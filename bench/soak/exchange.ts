@@ -19,7 +19,12 @@ export interface Exchange {
   endedAt: number;
 }
 
-export async function exchange(cluster: Cluster, provider: SoakProvider, plan: Plan, hold?: Promise<unknown>): Promise<Exchange> {
+export async function exchange(
+  cluster: Cluster,
+  provider: SoakProvider,
+  plan: Plan,
+  hold?: Promise<unknown>,
+): Promise<Exchange> {
   await cluster.ready;
   const visits: Visit[] = [];
   provider.pending.set(plan.number, { plan, visits, hold });

@@ -7,12 +7,7 @@ import { VISIT_HEADER, type Visit } from './provider.ts';
 import { FLICKERING_MODEL, isNormalized, usesRunner } from './setup.ts';
 
 export type Verdict =
-  | 'right'
-  | "provider's fault relayed"
-  | 'honest error'
-  | 'refused by a limit'
-  | 'caller left'
-  | 'cut by a restart';
+  'right' | "provider's fault relayed" | 'honest error' | 'refused by a limit' | 'caller left' | 'cut by a restart';
 
 /** How long the slots that a killed gateway held may stay taken. */
 export const LEASE_EXPIRY_MS = 90_000;
@@ -39,7 +34,10 @@ function providerWasGood({ plan, visits }: Exchange): boolean {
 }
 
 function checkVisits({ plan, visits }: Exchange, luck: Luck): void {
-  demand(visits.every((visit) => visit.requestIsIntact), 'the request changed on its way to the provider');
+  demand(
+    visits.every((visit) => visit.requestIsIntact),
+    'the request changed on its way to the provider',
+  );
   demand(plan.mistake === 'none' || visits.length === 0, 'a bad request reached a provider');
   if (visits.length < 2 || (luck.runnerKilled && isNormalized(plan.route))) return;
   demand(new Set(visits.map(({ provider }) => provider)).size === visits.length, 'one provider was called twice');
@@ -129,7 +127,12 @@ export function judge(exchange: Exchange, outages: Outage[]): Verdict {
   demand(reply.status === 0 || reply.requestId, 'a reply had no request id');
   checkVisits(exchange, luck);
   const visitId = reply.headers[VISIT_HEADER];
-  if (visitId) return judgeRelayed(exchange, visits.find(({ id }) => id === visitId), luck);
+  if (visitId)
+    return judgeRelayed(
+      exchange,
+      visits.find(({ id }) => id === visitId),
+      luck,
+    );
   if (reply.status === 200 && isNormalized(plan.route)) return judgeRebuilt(exchange, luck);
   return judgeOwnError(exchange, luck);
 }

@@ -54,7 +54,8 @@ export function catalogVersion(version: number, origin: string): CatalogInput {
   for (const [route, names] of Object.entries(ROUTES) as [Route, string[]][]) {
     for (const [twin, timeoutS] of [[String, 30] as const, [hasty, HASTY_TIMEOUT_S] as const]) {
       const timeouts = { first_byte_timeout_s: timeoutS, idle_timeout_s: timeoutS, queue_timeout_s: 5 };
-      for (const name of names) providers[twin(name)] = { ...provider(route, `${origin}/${twin(name)}/v1`), ...timeouts };
+      for (const name of names)
+        providers[twin(name)] = { ...provider(route, `${origin}/${twin(name)}/v1`), ...timeouts };
       const targets = names.map((name, index) => ({
         provider: twin(name),
         model: SERVED_MODEL,

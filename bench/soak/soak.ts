@@ -67,7 +67,14 @@ class Soak {
 
   /** No API shows a pool's leases, so this takes them all: every slot's request must reach the provider at once. */
   async checkPoolIsFree(): Promise<void> {
-    const usual = { route: 'pool', model: 'pool', key: 'open', mistake: 'none', fault: 'none', caller: 'reads' } as const;
+    const usual = {
+      route: 'pool',
+      model: 'pool',
+      key: 'open',
+      mistake: 'none',
+      fault: 'none',
+      caller: 'reads',
+    } as const;
     const slots = 2 * POOL_SLOTS;
     const plans = Array.from({ length: slots }, () => ({ ...planOf('pool', this.#next++), ...usual }));
     const hold = until('the pool to fill', () => this.#provider.openCalls() >= slots, 4000).catch(() =>
@@ -102,8 +109,14 @@ export async function soak(settings: SoakSettings): Promise<SoakReport> {
   const run = new Soak(settings, cluster, provider);
   const { findings, summaries } = run;
 
-  await run.sendUpTo(0.2, Array.from({ length: settings.runnerKills }, (_, turn) => () => cluster.killRunner(turn)));
-  await run.sendUpTo(0.4, Array.from({ length: settings.restarts }, () => () => cluster.killGateway()));
+  await run.sendUpTo(
+    0.2,
+    Array.from({ length: settings.runnerKills }, (_, turn) => () => cluster.killRunner(turn)),
+  );
+  await run.sendUpTo(
+    0.4,
+    Array.from({ length: settings.restarts }, () => () => cluster.killGateway()),
+  );
   await run.sendUpTo(0.6);
   const midway = await readMemory(cluster);
   await run.sendUpTo(1);
