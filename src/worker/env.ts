@@ -16,6 +16,7 @@ export interface Env {
   RUNS: Queue;
   IOP_ADMIN_TOKEN?: string;
   IOP_READ_TOKEN?: string;
+  IOP_LEDGER_MAX_MB?: string;
 }
 
 /** One invocation of the Worker. */

@@ -64,6 +64,10 @@ function toCaller({ id, name, settings }: Key, secretId: number, graceEndMs: num
   };
 }
 
+function noSuchKey(name: string): Refusal {
+  return { refused: 'not_found', message: `No key in use is named ${JSON.stringify(name)}.` };
+}
+
 /** Keys and the hashes of their secrets, in the Ledger object. Rows are never deleted, so no id is used twice. */
 export class KeyStore {
   readonly #sql: SqlStorage;
@@ -115,6 +119,10 @@ export class KeyStore {
     return row && toKey(row);
   }
 
+  missing(name: string | null): Refusal | undefined {
+    return name === null || this.#named(name) ? undefined : noSuchKey(name);
+  }
+
   /** Adds all or none, and gives how many were new. One that is there with the same name and hash is left alone. */
   add(keys: NewKey[]): number | Refusal {
     const fresh = new Map<string, NewKey>();
@@ -145,7 +153,7 @@ export class KeyStore {
 
   #change(name: string, change: (key: Key) => Partial<Key>): Key | Refusal {
     const before = this.#named(name);
-    if (!before) return { refused: 'not_found', message: `No key in use is named ${JSON.stringify(name)}.` };
+    if (!before) return noSuchKey(name);
     const key = { ...before, ...change(before) };
     const update = 'UPDATE keys SET settings = ?, hint = ?, revoked_ms = ? WHERE id = ?';
     this.#sql.exec(update, JSON.stringify(key.settings), key.hint, key.revoked_ms, key.id);

@@ -1,65 +1,66 @@
 import { DurableObject } from 'cloudflare:workers';
 import type { KeyInfo, KeySettings } from '../../protocol/admin/keys.ts';
+import type { Dimension } from '../../protocol/admin/ledger.ts';
 import type { Env } from '../env.ts';
 import type { Key, NewKey, Secret } from '../keys/store.ts';
 import type { ProviderLoad } from './providers.ts';
-import { KEY_ID, PROVIDER, type Row } from './row.ts';
-import { Books } from './store/books.ts';
-import { migrate } from './store/schema.ts';
+import { KEY_ID, PROVIDER } from './row.ts';
+import type { Books } from './store/books.ts';
+import type { CaptureStatus } from './store/captures.ts';
+import { type Counters, readCounters } from './store/counters.ts';
+import { Keeper } from './store/keeper.ts';
+import { type Filter, listChanges, listRecords } from './store/search.ts';
+import { readSeries, type Series, type SeriesWindow } from './store/series.ts';
 import { findOwned } from './store/stored.ts';
+import { sumUsage } from './store/usage.ts';
 import type { StoredTarget } from './types.ts';
-import { type CallersReply, isRefusal, type Notices, type Refusal } from './wire.ts';
+import { type CallersReply, type CaptureScope, isRefusal, type Notices, type Refusal } from './wire.ts';
 
-/** The one owner of keys, limits, budgets and records, so that one call checks a key, admits and opens a record. */
+/**
+ * The one owner of keys, limits, budgets and records, so that one call checks a key, admits and opens a record.
+ * What comes in bulk goes in and out as JSON text, which costs less than RPC's own encoding.
+ */
 export class Ledger extends DurableObject<Env> {
-  #books: Books | undefined;
+  readonly #keeper = new Keeper(this.ctx, this.env);
 
-  /** Memory changes along with the tables, so when they roll back it is dropped, and rebuilt from them. */
-  #transact<T>(work: (books: Books) => T): T {
-    const { storage } = this.ctx;
-    if (!this.#books) migrate(storage);
-    try {
-      return storage.transactionSync(() => {
-        this.#books ??= new Books(storage.sql);
-        return work(this.#books);
-      });
-    } catch (error) {
-      this.#books = undefined;
-      throw error;
-    }
+  override alarm(): Promise<void> {
+    return this.#keeper.alarm();
   }
 
-  /** Takes a Batch and gives a BatchReply, as JSON text, which costs less than RPC's own encoding. */
+  /** Takes a Batch and gives a BatchReply. */
   write(batch: string): string {
-    return JSON.stringify(this.#transact((books) => books.write(JSON.parse(batch))));
+    return JSON.stringify(this.#keeper.transact((books) => books.write(JSON.parse(batch))));
   }
 
   identify(hashes: string[]): CallersReply {
-    return this.#transact(({ keys, notices }) => ({ callers: hashes.map((hash) => keys.identify(hash)), notices }));
+    return this.#keeper.transact(({ keys, notices }) => ({
+      callers: hashes.map((hash) => keys.identify(hash)),
+      notices,
+    }));
   }
 
   findStored(keyId: number, ids: string[]): (StoredTarget | null)[] {
-    return this.#transact(({ sql }) => ids.map((id) => findOwned(sql, keyId, id)));
+    return this.#keeper.transact(({ sql }) => ids.map((id) => findOwned(sql, keyId, id)));
   }
 
   #describe(keys: Key[]): KeyInfo[] {
-    return this.#transact(({ meters, running }) => {
+    return this.#keeper.transact(({ meters, running }) => {
       const open = Map.groupBy(running.all(), ({ row }) => row[KEY_ID]);
       return keys.map((key) => meters.describe(key, open.get(key.id) ?? []));
     });
   }
 
   #changeKey(change: (books: Books) => Key | Refusal): KeyInfo | Refusal {
-    const key = this.#transact(change);
+    const key = this.#keeper.transact(change);
     return isRefusal(key) ? key : (this.#describe([key])[0] as KeyInfo);
   }
 
-  listKeys(): KeyInfo[] {
-    return this.#describe(this.#transact(({ keys }) => keys.list()));
+  async listKeys(): Promise<KeyInfo[]> {
+    return this.#describe((await this.#keeper.folded()).keys.list());
   }
 
   addKeys(added: NewKey[]): number | Refusal {
-    return this.#transact(({ keys }) => keys.add(added));
+    return this.#keeper.transact(({ keys }) => keys.add(added));
   }
 
   updateKey(name: string, settings: Partial<KeySettings>): KeyInfo | Refusal {
@@ -75,7 +76,7 @@ export class Ledger extends DurableObject<Env> {
   }
 
   providerLoads(): Map<string, ProviderLoad> {
-    return this.#transact(({ drained, running }) => {
+    return this.#keeper.transact(({ drained, running }) => {
       const loads = new Map(drained.value.map((name) => [name, { drained: true, running: 0 }]));
       for (const { row, reserved } of running.all()) {
         const name = row[PROVIDER];
@@ -88,14 +89,65 @@ export class Ledger extends DurableObject<Env> {
   }
 
   setDrained(provider: string, isDrained: boolean): Notices {
-    return this.#transact((books) => {
+    return this.#keeper.transact((books) => {
       const others = books.drained.value.filter((name) => name !== provider);
       books.drained.value = isDrained ? [...others, provider] : others;
       return books.notices;
     });
   }
 
-  getRequest(id: string): Row | undefined {
-    return this.#transact(({ running, records }) => running.get(id)?.row ?? records.select('WHERE id = ?', id)[0]);
+  /** Gives a Row, or null. */
+  getRequest(id: string): string {
+    const { running, records } = this.#keeper.books;
+    return JSON.stringify(running.get(id)?.row ?? records.select('WHERE id = ?', id)[0] ?? null);
+  }
+
+  /** Gives Rows. */
+  async listRequests(filter: Filter, limit: number, beforeId?: string): Promise<string> {
+    return JSON.stringify(await listRecords(this.#keeper.books, filter, limit, beforeId));
+  }
+
+  lastSeq(): number {
+    return this.#keeper.books.records.lastSeq;
+  }
+
+  /** Gives Changes. */
+  async listChanges(filter: Filter, limit: number, afterSeq: number, untilSeq: number): Promise<string> {
+    return JSON.stringify(await listChanges(this.#keeper.books, filter, limit, afterSeq, untilSeq));
+  }
+
+  /** Gives UsageRows. */
+  async sumUsage(filter: Filter, by: Dimension[]): Promise<string> {
+    return JSON.stringify(await sumUsage(await this.#keeper.folded(), filter, by));
+  }
+
+  async readSeries(window: SeriesWindow): Promise<Series> {
+    return readSeries((await this.#keeper.folded()).sql, window);
+  }
+
+  async readCounters(): Promise<Counters & { running: number; bytes: number }> {
+    const { sql, running } = await this.#keeper.folded();
+    return { ...readCounters(sql), running: running.size, bytes: sql.databaseSize };
+  }
+
+  captureStatus(): CaptureStatus {
+    return this.#keeper.transact(({ captures }) => captures.status());
+  }
+
+  startCapture(scope: CaptureScope): Notices | Refusal {
+    return this.#keeper.transact(
+      (books) => books.keys.missing(scope.key) ?? books.captures.start(scope) ?? books.notices,
+    );
+  }
+
+  stopCapture(purge: boolean): Notices {
+    return this.#keeper.transact((books) => {
+      books.captures.stop(purge);
+      return books.notices;
+    });
+  }
+
+  readCaptures(afterSeq: number): { text: string; lastSeq: number } {
+    return this.#keeper.transact(({ captures }) => captures.page(afterSeq));
   }
 }

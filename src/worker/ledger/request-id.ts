@@ -26,3 +26,7 @@ export function newRequestId(): string {
 export function requestTimeMs(id: string): number {
   return Number.parseInt(id.slice(PREFIX.length, PREFIX.length + TIME_DIGITS), 36);
 }
+
+export function isRequestId(text: string): boolean {
+  return /^req_[0-9a-z]{22}$/.test(text);
+}

@@ -71,10 +71,6 @@ function detailOf(record: LedgerRecord) {
   ] as const;
 }
 
-export function hasBadToolCalls(record: LedgerRecord): boolean {
-  return record.tool_calls.some((call) => call.valid_json === false);
-}
-
 export function toRow(record: LedgerRecord, keyId: number): Row {
   const { metadata, timing, usage } = record;
   return [
@@ -89,7 +85,7 @@ export function toRow(record: LedgerRecord, keyId: number): Row {
     metadata.principal ?? null,
     metadata.task_id ?? null,
     record.outcome,
-    hasBadToolCalls(record) ? 1 : 0,
+    record.tool_calls.some((call) => call.valid_json === false) ? 1 : 0,
     timing.first_byte_ms,
     timing.total_ms,
     usage.input_tokens.value,

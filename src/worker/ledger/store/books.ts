@@ -14,7 +14,7 @@ import {
 import { Captures } from './captures.ts';
 import { Records } from './records.ts';
 import { Rollups } from './rollups.ts';
-import { type Entry, type Open, Running } from './running.ts';
+import { LEASE_MS, type Open, Running } from './running.ts';
 import { Saved } from './state.ts';
 import { rememberOwners } from './stored.ts';
 
@@ -33,6 +33,7 @@ export class Books {
   readonly drained: Saved<string[]>;
   /** Records that started before this may have been deleted. */
   readonly prunedBeforeMs: Saved<number>;
+  readonly upkeepDueMs: Saved<number>;
   readonly #traceKey: Saved<string>;
   /** Records settled without having been opened. Their open may yet arrive, and must then do nothing. */
   readonly #earlySettles = new Set<string>();
@@ -42,11 +43,13 @@ export class Books {
     this.keys = new KeyStore(sql);
     this.rollups = new Rollups(sql);
     this.records = new Records(sql, this.rollups.foldedSeq);
-    this.running = new Running(sql, this.records);
+    this.prunedBeforeMs = new Saved(sql, 'pruned_before_ms', 0);
+    const hasEnded = (row: Row): boolean => row[STARTED_MS] < this.prunedBeforeMs.value || !!this.records.find(row[ID]);
+    this.running = new Running(sql, hasEnded);
     this.meters = new Meters(sql, this.running.all(), () => this.fold());
     this.captures = new Captures(sql);
     this.drained = new Saved<string[]>(sql, 'drained', []);
-    this.prunedBeforeMs = new Saved(sql, 'pruned_before_ms', 0);
+    this.upkeepDueMs = new Saved(sql, 'upkeep_due_ms', 0);
     this.#traceKey = new Saved(sql, 'trace_key', '');
     this.#traceKey.value ||= newToken('trace');
   }
@@ -67,17 +70,17 @@ export class Books {
   write(batch: Batch): BatchReply {
     const now = Date.now();
     this.#settle(batch.settles, now);
-    const entries: Entry[] = [];
-    const verdicts = batch.opens.map((opening) => this.#open(opening, entries, now));
-    this.running.add(entries);
-    for (const row of batch.renewals) this.running.renew(row);
+    const opens: Open[] = [];
+    const verdicts = batch.opens.map((opening) => this.#open(opening, opens, now));
+    this.running.add(opens);
+    if (batch.renewals.length > 0) this.running.renew(batch.renewals, now + LEASE_MS);
     if (batch.ownerships.length > 0) rememberOwners(this.sql, batch.ownerships);
     for (const exchange of batch.captures) this.captures.add(exchange);
     const callers = batch.secretIds.map((secretId) => this.keys.credential(secretId)?.caller ?? null);
     return { verdicts, callers, notices: this.notices };
   }
 
-  #open([secretId, row, ask]: Opening, entries: Entry[], now: number): Verdict {
+  #open([secretId, row, ask]: Opening, opens: Open[], now: number): Verdict {
     const credential = this.keys.credential(secretId);
     if (!credential) return INVALID_KEY;
     const { key, caller } = credential;
@@ -87,30 +90,30 @@ export class Books {
         : null;
     if (this.#earlySettles.has(row[ID]) || this.running.get(row[ID])) return verdict;
     if (verdict || !ask) {
-      entries.push([row, null]);
+      opens.push({ row, reserved: null, leaseEndMs: now + LEASE_MS });
       return verdict;
     }
     const reservation = caller.reserves ? { tokens: ask[1], usd: ask[2] ?? 0 } : NOTHING;
     const admission = this.meters.of(key.id).admit(key.settings, ask, reservation, now);
-    entries.push([row, isRefusal(admission) ? null : reservation]);
+    opens.push({ row, reserved: isRefusal(admission) ? null : reservation, leaseEndMs: now + LEASE_MS });
     return admission;
   }
 
   #settle(rows: Row[], now: number): void {
     const fresh = new Map<string, Row>();
     for (const row of rows) {
-      const open = this.running.get(row[ID]);
-      if (open) this.#close(open);
-      else if (fresh.has(row[ID]) || !this.#makeRoomFor(row)) continue;
+      if (!this.#close(row) && (fresh.has(row[ID]) || !this.#makeRoomFor(row))) continue;
       fresh.set(row[ID], row);
       this.meters.of(row[KEY_ID]).charge(row[STARTED_MS], row[TOTAL_TOKENS] ?? 0, row[COST_USD] ?? 0, now);
     }
     if (fresh.size > 0) this.records.append([...fresh.values()]);
   }
 
-  #close(open: Open): void {
-    this.running.remove(open);
-    if (open.reserved) this.meters.of(open.row[KEY_ID]).release(open.reserved);
+  /** Frees what an open record holds; false if it is not open. */
+  #close(row: Row): boolean {
+    const open = this.running.remove(row[ID]);
+    if (open?.reserved) this.meters.of(row[KEY_ID]).release(open.reserved);
+    return open !== undefined;
   }
 
   /** For a record that is not open: false if it has been settled before. An abandoned one gives way, charge and all. */
@@ -135,7 +138,7 @@ export class Books {
     const now = Date.now();
     for (const open of this.running.all()) {
       if (open.leaseEndMs > now) continue;
-      this.#close(open);
+      this.#close(open.row);
       if (this.records.find(open.row[ID])) continue;
       const row: Row = [...open.row];
       row[OUTCOME] = 'abandoned';

@@ -1,9 +1,10 @@
+import type { CaptureRule } from '../../../protocol/admin/ledger.ts';
 import { requestTimeMs } from '../request-id.ts';
-import { type CapturedExchange, type CaptureScope, isInScope } from '../wire.ts';
+import { type CapturedExchange, type CaptureScope, isInScope, type Refusal } from '../wire.ts';
 import { Saved } from './state.ts';
 import { DAY_MS } from './time.ts';
 
-export const CAPTURE_KEPT_MS = DAY_MS;
+const CAPTURE_KEPT_MS = DAY_MS;
 const MAX_CAPTURED_BYTES = 64 * 1024 * 1024;
 const MAX_CAPTURED_EXCHANGES = 1000;
 /** A row holds 2 MB. */
@@ -11,7 +12,7 @@ const MAX_LINE_BYTES = 1_900_000;
 const PAGE_BYTES = 2 * 1024 * 1024;
 
 export interface CaptureStatus {
-  scope: CaptureScope | null;
+  rule: CaptureRule | null;
   captured: number;
   bytes: number;
 }
@@ -46,16 +47,22 @@ export class Captures {
   status(): CaptureStatus {
     this.expire();
     const query = 'SELECT count(*) AS captured, total(bytes) AS bytes FROM captures';
-    return { scope: this.scope, ...this.#sql.exec<{ captured: number; bytes: number }>(query).one() };
+    const { scope } = this;
+    const rule = scope && { key: scope.key, model: scope.model, until: new Date(scope.untilMs).toISOString() };
+    return { rule, ...this.#sql.exec<{ captured: number; bytes: number }>(query).one() };
   }
 
-  get isFull(): boolean {
+  get #isFull(): boolean {
     const { captured, bytes } = this.status();
     return captured >= MAX_CAPTURED_EXCHANGES || bytes + MAX_LINE_BYTES > MAX_CAPTURED_BYTES;
   }
 
-  start(scope: CaptureScope): void {
+  start(scope: CaptureScope): Refusal | undefined {
+    if (this.#isFull) {
+      return { refused: 'conflict', message: 'The capture store is full. Export what you need, then stop with purge.' };
+    }
     this.#scope.value = scope;
+    return undefined;
   }
 
   stop(purge: boolean): void {
@@ -71,7 +78,7 @@ export class Captures {
     const { line, bytes } = lineOf(exchange);
     const insert = 'INSERT OR IGNORE INTO captures (id, created_ms, bytes, line) VALUES (?, ?, ?, ?)';
     this.#sql.exec(insert, exchange.id, Date.now(), bytes, line);
-    if (this.isFull) this.stop(false);
+    if (this.#isFull) this.stop(false);
   }
 
   page(afterSeq: number): { text: string; lastSeq: number } {

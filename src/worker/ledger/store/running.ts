@@ -1,19 +1,21 @@
 import { ID, type Row } from '../row.ts';
-import type { Charge, Records } from './records.ts';
+import type { Charge } from './records.ts';
 
 /** Long enough to miss one renewal. */
 export const LEASE_MS = 45_000;
 /** A row holds 2 MB. */
-const MAX_ENTRIES_PER_SLOT = 100;
-
-/** `reserved` is null for a request that was not admitted, and so holds no slot of its key's. */
-export type Entry = [row: Row, reserved: Charge | null];
+const MAX_OPENS_PER_SLOT = 100;
 
 export interface Open {
   row: Row;
+  /** null for a request that was not admitted, and so counts against none of its key's limits. */
   readonly reserved: Charge | null;
   leaseEndMs: number;
-  readonly slot: { readonly number: number; unsettled: number };
+}
+
+interface Slot {
+  readonly number: number;
+  readonly opens: Set<Open>;
 }
 
 /**
@@ -22,16 +24,14 @@ export interface Open {
  */
 export class Running {
   readonly #sql: SqlStorage;
-  readonly #byId = new Map<string, Open>();
+  readonly #byId = new Map<string, { open: Open; slot: Slot }>();
   #freeSlots: number[] = [];
   #lastSlot = 0;
 
-  constructor(sql: SqlStorage, records: Records) {
+  constructor(sql: SqlStorage, hasEnded: (row: Row) => boolean) {
     this.#sql = sql;
-    for (const { slot, entries } of sql.exec<{ slot: number; entries: string }>(
-      'SELECT * FROM journal ORDER BY slot',
-    )) {
-      const unsettled = (JSON.parse(entries) as Entry[]).filter(([row]) => !records.find(row[ID]));
+    for (const { slot, opens } of sql.exec<{ slot: number; opens: string }>('SELECT * FROM journal ORDER BY slot')) {
+      const unsettled = (JSON.parse(opens) as Open[]).filter(({ row }) => !hasEnded(row));
       if (unsettled.length > 0) this.#hold(slot, unsettled);
       else this.#freeSlots.push(slot);
       this.#lastSlot = slot;
@@ -43,44 +43,53 @@ export class Running {
   }
 
   get(id: string): Open | undefined {
-    return this.#byId.get(id);
+    return this.#byId.get(id)?.open;
   }
 
   all(): Open[] {
-    return [...this.#byId.values()];
+    return Array.from(this.#byId.values(), ({ open }) => open);
   }
 
-  #hold(number: number, entries: Entry[]): void {
-    const slot = { number, unsettled: entries.length };
-    const leaseEndMs = Date.now() + LEASE_MS;
-    for (const [row, reserved] of entries) this.#byId.set(row[ID], { row, reserved, leaseEndMs, slot });
+  #hold(number: number, opens: Open[]): Slot {
+    const slot = { number, opens: new Set(opens) };
+    for (const open of opens) this.#byId.set(open.row[ID], { open, slot });
+    return slot;
   }
 
-  add(entries: Entry[]): void {
-    for (let at = 0; at < entries.length; at += MAX_ENTRIES_PER_SLOT) {
-      const part = entries.slice(at, at + MAX_ENTRIES_PER_SLOT);
-      const slot = this.#freeSlots.pop() ?? ++this.#lastSlot;
-      this.#sql.exec('INSERT OR REPLACE INTO journal VALUES (?, ?)', slot, JSON.stringify(part));
-      this.#hold(slot, part);
+  #save({ number, opens }: Slot): void {
+    this.#sql.exec('INSERT OR REPLACE INTO journal VALUES (?, ?)', number, JSON.stringify([...opens]));
+  }
+
+  add(opens: Open[]): void {
+    for (let at = 0; at < opens.length; at += MAX_OPENS_PER_SLOT) {
+      this.#save(this.#hold(this.#freeSlots.pop() ?? ++this.#lastSlot, opens.slice(at, at + MAX_OPENS_PER_SLOT)));
     }
   }
 
-  renew(row: Row): void {
-    const open = this.#byId.get(row[ID]);
-    if (open) Object.assign(open, { row, leaseEndMs: Date.now() + LEASE_MS });
+  /** Leases are saved too: the object may sleep, and lose its memory, between one renewal and the next. */
+  renew(rows: Row[], leaseEndMs: number): void {
+    const changed = new Set<Slot>();
+    for (const row of rows) {
+      const held = this.#byId.get(row[ID]);
+      if (!held) continue;
+      Object.assign(held.open, { row, leaseEndMs });
+      changed.add(held.slot);
+    }
+    for (const slot of changed) this.#save(slot);
   }
 
-  remove({ row, slot }: Open): void {
-    this.#byId.delete(row[ID]);
-    if (--slot.unsettled === 0) this.#freeSlots.push(slot.number);
+  remove(id: string): Open | undefined {
+    const held = this.#byId.get(id);
+    if (!held) return undefined;
+    this.#byId.delete(id);
+    held.slot.opens.delete(held.open);
+    if (held.slot.opens.size === 0) this.#freeSlots.push(held.slot.number);
+    return held.open;
   }
 
   /** Drops the rows that wait to be overwritten. */
   tidy(): void {
-    this.#sql.exec(
-      'DELETE FROM journal WHERE slot IN (SELECT value FROM json_each(?))',
-      JSON.stringify(this.#freeSlots),
-    );
-    this.#freeSlots = [];
+    const slots = JSON.stringify(this.#freeSlots.splice(0));
+    this.#sql.exec('DELETE FROM journal WHERE slot IN (SELECT value FROM json_each(?))', slots);
   }
 }

@@ -13,7 +13,7 @@ export const MIGRATIONS: readonly string[] = [
     id INTEGER PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, key_id INTEGER NOT NULL, valid_until_ms INTEGER
   );
 
-  CREATE TABLE journal (slot INTEGER PRIMARY KEY, entries TEXT NOT NULL);
+  CREATE TABLE journal (slot INTEGER PRIMARY KEY, opens TEXT NOT NULL);
   CREATE TABLE records (
     seq INTEGER PRIMARY KEY, id TEXT NOT NULL, started_ms INTEGER NOT NULL, key_id INTEGER NOT NULL, key TEXT,
     team TEXT, model TEXT, provider TEXT, workspace TEXT, principal TEXT, task_id TEXT, outcome TEXT,
@@ -57,8 +57,9 @@ export const MIGRATIONS: readonly string[] = [
   ) WITHOUT ROWID;
 
   CREATE TABLE stored (
-    id TEXT PRIMARY KEY, key_id INTEGER, model TEXT, provider TEXT, served_model TEXT, created_ms INTEGER
-  ) WITHOUT ROWID;
+    seq INTEGER PRIMARY KEY, id TEXT UNIQUE, key_id INTEGER, model TEXT, provider TEXT, served_model TEXT,
+    created_ms INTEGER
+  );
   CREATE TABLE captures (
     seq INTEGER PRIMARY KEY, id TEXT UNIQUE, created_ms INTEGER, bytes INTEGER, line TEXT
   );`,

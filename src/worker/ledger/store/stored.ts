@@ -8,7 +8,7 @@ export function rememberOwners(sql: SqlStorage, ownerships: Ownership[]): void {
   const rows = ownerships.flatMap(({ ids, keyId, model, provider, servedModel }) =>
     ids.map((id) => [id, keyId, model, provider, servedModel, now]),
   );
-  insertRows(sql, 'INSERT OR IGNORE INTO stored', rows);
+  insertRows(sql, 'INSERT OR IGNORE INTO stored (id, key_id, model, provider, served_model, created_ms)', rows);
 }
 
 export function findOwned(sql: SqlStorage, keyId: number, id: string): StoredTarget | null {

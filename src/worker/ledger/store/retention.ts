@@ -1,0 +1,60 @@
+import { requestIdFloor } from '../request-id.ts';
+import type { Books } from './books.ts';
+import { DAY_MS, HOUR_MS } from './time.ts';
+
+const ROWS_PER_STEP = 1000;
+const SERIES_MINUTES_KEPT_MS = 2 * HOUR_MS;
+const SERIES_HOURS_KEPT_MS = 31 * DAY_MS;
+
+/** Deletes a step's worth of what began before `beforeMs`, and says whether there was any. */
+export function pruneStep(books: Books, beforeMs: number): boolean {
+  const { sql } = books;
+  books.fold();
+  const deleted = [
+    ...sql.exec<{ started_ms: number }>(
+      `DELETE FROM records WHERE seq IN (SELECT seq FROM records WHERE id < ? ORDER BY id LIMIT ${ROWS_PER_STEP})
+       RETURNING started_ms`,
+      requestIdFloor(beforeMs),
+    ),
+  ];
+  const latestMs = Math.max(...deleted.map(({ started_ms }) => started_ms));
+  if (latestMs >= books.prunedBeforeMs.value) books.prunedBeforeMs.value = latestMs + 1;
+  const prunedMs = books.prunedBeforeMs.value;
+  if (deleted.length > 0) {
+    sql.exec(
+      'DELETE FROM blocks WHERE block < (SELECT min(block) FROM blocks WHERE last_id >= ?)',
+      requestIdFloor(prunedMs),
+    );
+    sql.exec('DELETE FROM usage_hours WHERE start_ms < ?', prunedMs - HOUR_MS);
+  }
+  const forgotten = sql.exec(
+    `DELETE FROM stored WHERE seq IN (SELECT seq FROM stored ORDER BY seq LIMIT ${ROWS_PER_STEP}) AND created_ms < ?`,
+    deleted.length === ROWS_PER_STEP ? prunedMs : beforeMs,
+  );
+  return deleted.length > 0 || forgotten.rowsWritten > 0;
+}
+
+/**
+ * Frees a step's worth of space, and says whether it could. Records more than a day old go first. Then go the oldest
+ * sums by workspace and principal, which callers can make as many as the records; the last day's records go last.
+ */
+export function shrinkStep(books: Books): boolean {
+  const { sql } = books;
+  const now = Date.now();
+  if (pruneStep(books, now - DAY_MS)) return true;
+  const oldest = 'SELECT min(start_ms) FROM usage_people';
+  const { rowsWritten } = sql.exec(
+    `DELETE FROM usage_people WHERE start_ms = (${oldest}) AND start_ms < ?`,
+    now - 2 * DAY_MS,
+  );
+  return rowsWritten > 0 || pruneStep(books, now);
+}
+
+/** Deletes what has a fixed life. */
+export function expire({ sql, captures, running }: Books): void {
+  const now = Date.now();
+  captures.expire();
+  running.tidy();
+  sql.exec('DELETE FROM series_minutes WHERE start_ms < ?', now - SERIES_MINUTES_KEPT_MS);
+  sql.exec('DELETE FROM series_hours WHERE start_ms < ?', now - SERIES_HOURS_KEPT_MS);
+}

@@ -1,0 +1,145 @@
+import type { RecordFilter } from '../../../protocol/admin/ledger.ts';
+import { requestIdFloor } from '../request-id.ts';
+import { ID, ROW_COLUMNS, type Row, STARTED_MS } from '../row.ts';
+import type { Books } from './books.ts';
+import { BLOCK_COLUMNS, BLOCK_RECORDS, blockSeqs, USAGE_PEOPLE } from './rollups.ts';
+import { breathe, Where } from './sql.ts';
+
+const BLOCKS_PER_BREATH = 64;
+const MAX_PAGE_CHARS = 2_000_000;
+
+/** A range of start times, and the exact value that some columns must have. */
+export interface Filter {
+  sinceMs?: number;
+  untilMs?: number;
+  equal: Partial<Record<Exclude<keyof RecordFilter, 'since' | 'until'>, string | 1>>;
+}
+
+/** A run of records, none with an id above `lastId`. */
+interface Stretch {
+  firstSeq: number;
+  lastSeq: number;
+  lastId: string;
+}
+
+const ABOVE_EVERY_ID = '~';
+const COLUMN_PLACES = new Map(ROW_COLUMNS.split(',').map((column, place) => [column.trim(), place]));
+
+export function whereOf({ sinceMs, untilMs, equal }: Filter): Where {
+  const where = new Where();
+  if (sinceMs !== undefined) where.and('id >= ?', requestIdFloor(sinceMs));
+  if (untilMs !== undefined) where.and('id < ?', requestIdFloor(untilMs));
+  for (const [column, value] of Object.entries(equal)) where.and(`${column} = ?`, value);
+  return where;
+}
+
+function matches(row: Row, { sinceMs = Number.NEGATIVE_INFINITY, untilMs, equal }: Filter): boolean {
+  return (
+    row[STARTED_MS] >= sinceMs &&
+    (untilMs === undefined || row[STARTED_MS] < untilMs) &&
+    Object.entries(equal).every(([column, value]) => row[COLUMN_PLACES.get(column) as number] === value)
+  );
+}
+
+/** A block can hold each of several names without one record having them all. The rollups know where they meet. */
+function meetingPlaces({ sql }: Books, { equal }: Filter): [number, number][] | undefined {
+  const where = new Where();
+  for (const [column, value] of Object.entries(equal)) {
+    if (USAGE_PEOPLE.by.includes(column)) where.and(`${column} = ?`, value);
+  }
+  if (where.values.length < 2) return undefined;
+  const query = `SELECT min(first_seq), max(last_seq) FROM usage_people WHERE ${where} GROUP BY start_ms`;
+  return [...sql.exec(query, ...where.values).raw<[number, number]>()];
+}
+
+/**
+ * Where a filter's records after `afterSeq` may be, oldest first. A block's summary lists the values in it, which does
+ * the work of an index on each column for one row written to a thousand records.
+ */
+function stretchesOf(books: Books, filter: Filter, afterSeq: number): Stretch[] {
+  const where = new Where().and('block >= ?', Math.floor(afterSeq / BLOCK_RECORDS));
+  if (filter.sinceMs !== undefined) where.and('last_id >= ?', requestIdFloor(filter.sinceMs));
+  if (filter.untilMs !== undefined) where.and('first_id < ?', requestIdFloor(filter.untilMs));
+  for (const column of BLOCK_COLUMNS) {
+    const value = filter.equal[column];
+    if (value !== undefined) where.and(`instr(${column}, ${value === 1 ? '?' : 'json_quote(?)'})`, String(value));
+  }
+  const blocks = books.sql.exec(`SELECT block, last_id FROM blocks WHERE ${where} ORDER BY block`, ...where.values);
+  let stretches = Array.from(blocks.raw<[number, string]>(), ([block, lastId]) => {
+    const [firstSeq, lastSeq] = blockSeqs(block);
+    return { firstSeq, lastSeq, lastId };
+  });
+  const places = stretches.length > BLOCKS_PER_BREATH && meetingPlaces(books, filter);
+  if (places) {
+    stretches = stretches.filter((it) => places.some(([first, last]) => first <= it.lastSeq && last >= it.firstSeq));
+  }
+  const [firstSeq] = blockSeqs(Math.floor(books.rollups.foldedSeq / BLOCK_RECORDS));
+  return [...stretches, { firstSeq, lastSeq: books.records.lastSeq, lastId: ABOVE_EVERY_ID }];
+}
+
+function newestFirst(rows: Row[], limit: number): Row[] {
+  const distinct = new Map(rows.map((row) => [row[ID], row]));
+  return [...distinct.values()].sort((a, b) => (a[ID] < b[ID] ? 1 : -1)).slice(0, limit);
+}
+
+/** Up to `limit` records with ids below `beforeId`, newest first, open ones included. */
+export async function listRecords(
+  books: Books,
+  filter: Filter,
+  limit: number,
+  beforeId = ABOVE_EVERY_ID,
+): Promise<Row[]> {
+  const open = books.running.all().map(({ row }) => row);
+  let rows = newestFirst(
+    open.filter((row) => row[ID] < beforeId && matches(row, filter)),
+    limit,
+  );
+  const where = whereOf(filter).and('id < ?', beforeId);
+  const add = (clauses: string, ...values: unknown[]): void => {
+    const found = books.records.select(`${clauses} ORDER BY id DESC LIMIT ?`, ...where.values, ...values, limit);
+    rows = newestFirst([...rows, ...found], limit);
+  };
+  if (filter.equal.task_id !== undefined || Object.keys(filter.equal).length === 0) {
+    add(`WHERE ${where}`);
+    return rows;
+  }
+  const stretches = stretchesOf(books, filter, 0).sort((a, b) => (a.lastId < b.lastId ? 1 : -1));
+  for (const [place, { firstSeq, lastSeq, lastId }] of stretches.entries()) {
+    if (lastId < (rows[limit - 1]?.[ID] ?? '')) break;
+    add(`NOT INDEXED WHERE ${where} AND seq BETWEEN ? AND ?`, firstSeq, lastSeq);
+    if (place % BLOCKS_PER_BREATH === BLOCKS_PER_BREATH - 1) await breathe();
+  }
+  return rows;
+}
+
+export interface Changes {
+  rows: Row[];
+  /** Every record up to this one has been looked at. */
+  throughSeq: number;
+}
+
+/** Ended records after `afterSeq` and up to `untilSeq`, in the order they were written. */
+export async function listChanges(
+  books: Books,
+  filter: Filter,
+  limit: number,
+  afterSeq: number,
+  untilSeq: number,
+): Promise<Changes> {
+  const where = whereOf(filter);
+  const byTask = filter.equal.task_id !== undefined;
+  const stretches = byTask ? [{ firstSeq: 0, lastSeq: untilSeq }] : stretchesOf(books, filter, afterSeq);
+  const query = `SELECT seq, ${ROW_COLUMNS} FROM records ${byTask ? 'INDEXED BY records_by_task' : 'NOT INDEXED'}
+    WHERE ${where} AND seq BETWEEN ? AND ? ORDER BY seq`;
+  const rows: Row[] = [];
+  let chars = 0;
+  for (const [place, { firstSeq, lastSeq }] of stretches.entries()) {
+    const range = [Math.max(firstSeq, afterSeq + 1), Math.min(lastSeq, untilSeq)];
+    for (const [seq, ...row] of books.sql.exec(query, ...where.values, ...range).raw<[number, ...Row]>()) {
+      chars += (row.at(-1) as string).length;
+      if (rows.push(row) >= limit || chars >= MAX_PAGE_CHARS) return { rows, throughSeq: seq };
+    }
+    if (place % BLOCKS_PER_BREATH === BLOCKS_PER_BREATH - 1) await breathe();
+  }
+  return { rows, throughSeq: untilSeq };
+}
