@@ -56,20 +56,27 @@ async function readChanges(
 }
 
 /** Reads a page only when the last has been taken, so memory stays flat. A failure breaks the connection. */
-function streamed(pages: AsyncIterable<string>, headers: Record<string, string>): Response {
-  return new Response(ReadableStream.from(pages).pipeThrough(new TextEncoderStream()), { headers });
+function streamed(pages: AsyncGenerator<string>, headers: Record<string, string>): Response {
+  const encoder = new TextEncoder();
+  const pull = async (controller: ReadableStreamDefaultController): Promise<void> => {
+    const { done, value } = await pages.next();
+    if (done) controller.close();
+    else controller.enqueue(encoder.encode(value));
+  };
+  return new Response(new ReadableStream({ pull }), { headers });
 }
 
-async function* exportPages(env: Env, filter: Filter, asCsv: boolean, range: [number, number]): AsyncIterable<string> {
+async function* exportPages(env: Env, filter: Filter, asCsv: boolean, range: [number, number]): AsyncGenerator<string> {
   if (asCsv) yield RECORDS_CSV_HEADER;
   for (let [afterSeq, untilSeq] = range; afterSeq < untilSeq; ) {
     const { records, throughSeq } = await readChanges(env, filter, EXPORT_PAGE_RECORDS, [afterSeq, untilSeq]);
+    if (records.length === 0) return;
     yield asCsv ? recordsCsv(records) : records.map((record) => `${JSON.stringify(record)}\n`).join('');
     afterSeq = throughSeq;
   }
 }
 
-async function* capturePages(env: Env): AsyncIterable<string> {
+async function* capturePages(env: Env): AsyncGenerator<string> {
   for (let page = await ledger(env).readCaptures(0); page.text; page = await ledger(env).readCaptures(page.lastSeq)) {
     yield page.text;
   }
