@@ -65,7 +65,11 @@ export function settleRecord(scope: Scope, caller: Caller, record: LedgerRecord,
   logRequest(record);
   const { load, reply } = writer.join(scope);
   load.settles.push(toRow(record, caller.id));
-  if (capture) load.captures.push({ ...capture, id: record.id, key: record.key, model: record.model });
+  if (capture) {
+    // In a call of its own: a capture is large, and must never reach the retry queue.
+    const exchange = { ...capture, id: record.id, key: record.key, model: record.model };
+    scope.ctx.waitUntil(askLedger(() => ledger(scope.env).addCapture(exchange)));
+  }
   // Following another request's promise has a cost, which only those who await this should pay.
   return reply as Promise<unknown> as Promise<void>;
 }

@@ -14,7 +14,14 @@ import { readSeries, type Series, type SeriesWindow } from './store/series.ts';
 import { findOwned } from './store/stored.ts';
 import { sumUsage } from './store/usage.ts';
 import type { StoredTarget } from './types.ts';
-import { type CallersReply, type CaptureScope, isRefusal, type Notices, type Refusal } from './wire.ts';
+import {
+  type CallersReply,
+  type CapturedExchange,
+  type CaptureScope,
+  isRefusal,
+  type Notices,
+  type Refusal,
+} from './wire.ts';
 
 /**
  * The one owner of keys, limits, budgets and records, so that one call checks a key, admits and opens a record.
@@ -145,6 +152,10 @@ export class Ledger extends DurableObject<Env> {
       books.captures.stop(purge);
       return books.notices;
     });
+  }
+
+  addCapture(exchange: CapturedExchange): void {
+    this.#keeper.transact(({ captures }) => captures.add(exchange));
   }
 
   readCaptures(afterSeq: number): { text: string; lastSeq: number } {

@@ -14,7 +14,7 @@ interface RetryMessage extends DurableWrites {
   format: number;
 }
 
-/** Halves the writes until each part fits a message. Captures are never among them. */
+/** Halves the writes until each part fits a message. */
 function messagesOf({ settles, ownerships }: DurableWrites): RetryMessage[] {
   const count = settles.length + ownerships.length;
   if (count === 0) return [];

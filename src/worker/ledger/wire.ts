@@ -50,7 +50,6 @@ export interface Batch extends DurableWrites {
   secretIds: number[];
   opens: Opening[];
   renewals: Row[];
-  captures: CapturedExchange[];
 }
 
 /** Admitted, with any rate limit headers, or refused. */
@@ -84,5 +83,5 @@ export interface BatchReply extends CallersReply {
 }
 
 export function emptyBatch(): Batch {
-  return { secretIds: [], opens: [], renewals: [], settles: [], ownerships: [], captures: [] };
+  return { secretIds: [], opens: [], renewals: [], settles: [], ownerships: [] };
 }

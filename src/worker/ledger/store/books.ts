@@ -75,7 +75,6 @@ export class Books {
     this.running.add(opens);
     if (batch.renewals.length > 0) this.running.renew(batch.renewals, now + LEASE_MS);
     if (batch.ownerships.length > 0) rememberOwners(this.sql, batch.ownerships);
-    for (const exchange of batch.captures) this.captures.add(exchange);
     const callers = batch.secretIds.map((secretId) => this.keys.credential(secretId)?.caller ?? null);
     return { verdicts, callers, notices: this.notices };
   }
