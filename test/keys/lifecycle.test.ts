@@ -111,3 +111,8 @@ test('a flood of unknown keys costs the ledger few calls, and a key made during 
   expect(new Set((await Promise.all(flood)).flat())).toEqual(new Set([401]));
   expect((await rig.state()).calls.identify - before).toBeLessThan(40);
 });
+
+test('an alias in a model list stands for its model', async () => {
+  expect(await answer(await rig.newKey('aliased', { models: ['default', 'not-yet-in-the-catalog'] }))).toBe('200');
+  expect((await rig.keyInfo('aliased')).models).toEqual(['m', 'not-yet-in-the-catalog']);
+});

@@ -1,3 +1,6 @@
+import type { KeySettings } from '../../protocol/admin/keys.ts';
+import { loadCatalog } from '../catalog/cache.ts';
+import type { Routes } from '../catalog/routes.ts';
 import { newToken, sha256Hex } from '../credentials.ts';
 import { doubtCallers } from '../keys/known-callers.ts';
 import type { Secret } from '../keys/store.ts';
@@ -12,6 +15,12 @@ async function newSecret(): Promise<{ key: string; secret: Secret }> {
   return { key, secret: { sha256: await sha256Hex(key), hint: key.slice(-HINT_CHARS) } };
 }
 
+/** A key's list is checked against catalog names, so an alias in it would allow nothing. */
+function withCatalogNames(settings: Partial<KeySettings>, routes: Routes): Partial<KeySettings> {
+  if (!settings.models) return settings;
+  return { ...settings, models: [...new Set(settings.models.map((name) => routes.named.get(name)?.name ?? name))] };
+}
+
 function changed<T>(result: T): Exclude<T, Refusal> {
   doubtCallers();
   return accepted(result);
@@ -20,19 +29,23 @@ function changed<T>(result: T): Exclude<T, Refusal> {
 export function serveKeys(app: AdminApp): void {
   serve(app, 'listKeys', async ({ env }) => ({ keys: await ledger(env).listKeys() }));
 
-  serve(app, 'createKey', async ({ env, body: { name, ...settings } }) => {
+  serve(app, 'createKey', async ({ env, body: { name, ...given } }) => {
+    const settings = withCatalogNames(given, await loadCatalog(env));
     const { key, secret } = await newSecret();
     accepted(await ledger(env).addKeys([{ name, settings, ...secret }]));
     return { name, key };
   });
 
   serve(app, 'importKeys', async ({ env, body }) => {
-    const keys = body.keys.map(({ name, sha256, ...settings }) => ({ name, sha256, settings, hint: null }));
+    const routes = await loadCatalog(env);
+    const keys = body.keys.map(({ name, sha256, ...given }) => ({ name, sha256, settings: withCatalogNames(given, routes), hint: null }));
     const imported = accepted(await ledger(env).addKeys(keys));
     return { imported, unchanged: keys.length - imported };
   });
 
-  serve(app, 'updateKey', async ({ env, params, body }) => changed(await ledger(env).updateKey(params.name, body)));
+  serve(app, 'updateKey', async ({ env, params, body }) => {
+ const settings = withCatalogNames(body, await loadCatalog(env));
+return changed(await ledger(env).updateKey(params.name, settings));});
 
   serve(app, 'rotateKey', async ({ env, params: { name }, body }) => {
     const { key, secret } = await newSecret();

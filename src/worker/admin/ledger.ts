@@ -1,5 +1,6 @@
 import { Dimension, type RecordFilter, type UsageRow } from '../../protocol/admin/ledger.ts';
 import type { LedgerRecord } from '../../protocol/record.ts';
+import { loadCatalog } from '../catalog/cache.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
 import { RECORDS_CSV_HEADER, recordsCsv, usageCsv } from '../ledger/csv.ts';
@@ -129,7 +130,10 @@ function serveCapture(app: AdminApp): void {
   serve(app, 'getCapture', ({ env }) => ledger(env).captureStatus());
 
   serve(app, 'startCapture', async ({ env, body: { key = null, model = null, duration_s } }) => {
-    hearNotices(accepted(await ledger(env).startCapture({ key, model, untilMs: Date.now() + duration_s * 1000 })));
+    const route = model === null ? null : (await loadCatalog(env)).resolve(model);
+    if (route === undefined) throw new GatewayError('not_found', `The catalog has no model ${JSON.stringify(model)}.`);
+    const scope = { key, model: route?.name ?? null, untilMs: Date.now() + duration_s * 1000 };
+    hearNotices(accepted(await ledger(env).startCapture(scope)));
     return ledger(env).captureStatus();
   });
 

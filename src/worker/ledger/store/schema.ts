@@ -66,15 +66,15 @@ export const MIGRATIONS: readonly string[] = [
 ];
 
 /** Brings the store up to date, a step to a transaction. */
-export function migrate(storage: DurableObjectStorage, migrations: readonly string[] = MIGRATIONS): void {
+export function migrate(storage: DurableObjectStorage): void {
   const { sql } = storage;
   sql.exec('CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID');
   const [stored] = sql.exec<{ value: string }>("SELECT value FROM state WHERE name = 'schema'");
   const version = Number(stored?.value ?? 0);
-  if (version > migrations.length) {
-    throw new Error(`The ledger has schema ${version}, and this IOP knows ${migrations.length}. Deploy a newer IOP.`);
+  if (version > MIGRATIONS.length) {
+    throw new Error(`The ledger has schema ${version}, and this IOP knows ${MIGRATIONS.length}. Deploy a newer IOP.`);
   }
-  for (const [from, step] of migrations.entries()) {
+  for (const [from, step] of MIGRATIONS.entries()) {
     if (from < version) continue;
     storage.transactionSync(() => {
       sql.exec(step);
