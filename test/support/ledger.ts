@@ -51,7 +51,10 @@ export function harnessOf(url) {
 /** A provider and a gateway in its harness, serving `m` at 1,000 and 2,000 USD a million tokens, and `free` unpriced. */
 export async function startRig({ customize, catalog: settings, ...options } = {}) {
   const provider = await startProvider();
-  const catalog = { ...catalogFor(provider, { aliases: ['default'], price: { input: 1000, output: 2000 } }), ...settings };
+  const catalog = {
+    ...catalogFor(provider, { aliases: ['default'], price: { input: 1000, output: 2000 } }),
+    ...settings,
+  };
   catalog.models.free = { targets: catalog.models.m.targets };
   const gateway = await startGateway({
     ...options,

@@ -38,14 +38,20 @@ export function serveKeys(app: AdminApp): void {
 
   serve(app, 'importKeys', async ({ env, body }) => {
     const routes = await loadCatalog(env);
-    const keys = body.keys.map(({ name, sha256, ...given }) => ({ name, sha256, settings: withCatalogNames(given, routes), hint: null }));
+    const keys = body.keys.map(({ name, sha256, ...given }) => ({
+      name,
+      sha256,
+      settings: withCatalogNames(given, routes),
+      hint: null,
+    }));
     const imported = accepted(await ledger(env).addKeys(keys));
     return { imported, unchanged: keys.length - imported };
   });
 
   serve(app, 'updateKey', async ({ env, params, body }) => {
- const settings = withCatalogNames(body, await loadCatalog(env));
-return changed(await ledger(env).updateKey(params.name, settings));});
+    const settings = withCatalogNames(body, await loadCatalog(env));
+    return changed(await ledger(env).updateKey(params.name, settings));
+  });
 
   serve(app, 'rotateKey', async ({ env, params: { name }, body }) => {
     const { key, secret } = await newSecret();
