@@ -3,7 +3,6 @@ import { createServer } from 'node:net';
 import { CliError, hasCode, reasonOf } from '../errors.ts';
 import { type Gateway, gatewayAt } from '../gateway.ts';
 import { type Runtime, startRuntime } from './runtime.ts';
-import { withoutNewSignalHandlers } from './signals.ts';
 import type { DevState } from './state.ts';
 
 async function requireFreePort(port: number): Promise<void> {
@@ -61,14 +60,13 @@ export class LocalGateway {
     await requireFreePort(this.#port);
     const { IOP_READ_TOKEN } = process.env;
     const tokens = { IOP_ADMIN_TOKEN: this.#state.saved.admin_token, ...(IOP_READ_TOKEN && { IOP_READ_TOKEN }) };
-    this.#runtime = await withoutNewSignalHandlers(() =>
-      startRuntime({
-        port: this.#port,
-        stateDir: this.#state.dataDir,
-        secrets: { ...secrets, ...tokens },
-        onLog: this.#onLog,
-      }),
-    );
+    this.#runtime = await startRuntime({
+      port: this.#port,
+      stateDir: this.#state.dataDir,
+      secrets: { ...secrets, ...tokens },
+      onLog: this.#onLog,
+      handlesSignals: true,
+    });
     this.#port = Number(new URL(this.#runtime.url).port || 80);
     this.#secrets = secrets;
   }

@@ -2,8 +2,7 @@ import { join } from 'node:path';
 import { convertV4MiniflareOptions, Miniflare, type V4MiniflareOptions, type V4WorkerOptions } from 'miniflare';
 import { unstable_getMiniflareWorkerOptions } from 'wrangler';
 import { packageRoot } from '../package-root.ts';
-
-export { packageRoot };
+import { withoutNewSignalHandlers } from './signals.ts';
 
 export interface RuntimeOptions {
   /** 0 picks a free port. */
@@ -12,6 +11,8 @@ export interface RuntimeOptions {
   /** Secrets and plain variables, by binding name. */
   secrets: Record<string, string>;
   onLog?: (level: string, message: string) => void;
+  /** The caller stops the runtime on SIGINT and SIGTERM itself; otherwise they end the process at once. */
+  handlesSignals?: boolean;
   /** Changes the runtime's configuration before it starts; the gateway is the first worker. */
   customize?: (workers: V4WorkerOptions[], shared: Partial<V4MiniflareOptions>) => void;
 }
@@ -47,7 +48,8 @@ export async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
     handleStructuredLogs: ({ level, message }) => options.onLog?.(level, message),
   };
   options.customize?.(workers, shared);
-  const miniflare = new Miniflare(convertV4MiniflareOptions({ ...shared, workers }));
+  const create = (): Miniflare => new Miniflare(convertV4MiniflareOptions({ ...shared, workers }));
+  const miniflare = options.handlesSignals ? withoutNewSignalHandlers(create) : create();
   try {
     const { origin } = await miniflare.unsafeGetDirectURL('iop');
     return { url: origin, miniflare, stop: () => miniflare.dispose() };
