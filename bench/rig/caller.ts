@@ -33,7 +33,7 @@ export interface SendOptions {
 export function send(target: Target, call: Call, { onData, discard, signal }: SendOptions = {}): Promise<Reply> {
   return new Promise((resolve) => {
     const headers = { ...target.headers, 'content-type': call.contentType ?? 'application/json' };
-    const options = { method: 'POST', agent: target.agent, headers, signal, timeout: SILENCE_TIMEOUT_MS };
+    const options = { method: 'POST', agent: target.agent, headers, timeout: SILENCE_TIMEOUT_MS };
     const chunks: Buffer[] = [];
     let incoming: IncomingMessage | undefined;
     let hung = false;
@@ -59,6 +59,7 @@ export function send(target: Target, call: Call, { onData, discard, signal }: Se
       outgoing.destroy();
     });
     outgoing.on('error', () => incoming || finish());
+    signal?.addEventListener('abort', () => outgoing.destroy());
     outgoing.end(call.body);
   });
 }
