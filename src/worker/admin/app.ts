@@ -1,5 +1,6 @@
 import { Hono } from 'hono';
 import { asGatewayError, errorResponse, GatewayError } from '../errors.ts';
+import { newRequestId } from '../ledger/request-id.ts';
 import { serveRunnerSockets } from '../runners/connect.ts';
 import { serveCatalog } from './catalog.ts';
 import { serveConsole } from './console.ts';
@@ -12,6 +13,16 @@ import type { AdminApp } from './serve.ts';
 
 /** Everything outside /v1. */
 export const app: AdminApp = new Hono();
+
+app.use(async (c, next) => {
+  await next();
+  if (c.res.webSocket) return;
+  const id = newRequestId();
+  c.header('x-iop-request-id', id);
+  c.header('x-request-id', id);
+  // Replies here hold keys and records.
+  if (!c.res.headers.has('cache-control')) c.header('cache-control', 'no-store');
+});
 
 serveCatalog(app);
 serveConsole(app);

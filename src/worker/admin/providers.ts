@@ -3,6 +3,7 @@ import { loadCatalog } from '../catalog/cache.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
 import { type ProviderLoad, setDrained } from '../ledger/providers.ts';
+import { examineProviders } from '../providers/doctor.ts';
 import { providerStatuses } from '../providers/status.ts';
 import { type AdminApp, serve } from './serve.ts';
 
@@ -21,6 +22,7 @@ export function serveProviders(app: AdminApp): void {
     catalog_version: (await loadCatalog(env)).version,
     providers: await providerStatuses(env),
   }));
+  serve(app, 'runDoctor', async ({ env }) => ({ checks: await examineProviders(env, await loadCatalog(env)) }));
   serve(app, 'drainProvider', ({ env, params }) => drain(env, params.name, true));
   serve(app, 'resumeProvider', ({ env, params }) => drain(env, params.name, false));
 }

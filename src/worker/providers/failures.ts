@@ -31,6 +31,10 @@ export function mayBeCloudflares(status: number): boolean {
   return status === 302 || status === 401 || status === 403 || status === 502 || (status >= 520 && status <= 530);
 }
 
+export function viaCloudflare(headers: Headers): boolean {
+  return headers.has('cf-ray') || headers.get('server') === 'cloudflare';
+}
+
 function accessDenied(name: string): GatewayError {
   const message = `Cloudflare Access refused IOP's request to the provider "${name}". Check its service token and policy.`;
   return new GatewayError('tunnel_access_denied', message);
@@ -43,8 +47,7 @@ export async function cloudflareFailure(name: string, response: Response): Promi
     const toLogin = /\.cloudflareaccess\.com\/|\/cdn-cgi\/access\//.test(headers.get('location') ?? '');
     return toLogin ? accessDenied(name) : undefined;
   }
-  const throughCloudflare = headers.has('cf-ray') || headers.get('server') === 'cloudflare';
-  if (status < 520 && !throughCloudflare && !headers.has('cf-access-aud')) return undefined;
+  if (status < 520 && !viaCloudflare(headers) && !headers.has('cf-access-aud')) return undefined;
 
   const body = await readStart(response.clone(), PEEK_BYTES).catch(() => '');
   const isJson = /^\s*\{/.test(body);

@@ -4,6 +4,7 @@ import { readStart } from '../bytes.ts';
 import type { Env } from '../env.ts';
 import { asGatewayError, GatewayError } from '../errors.ts';
 import { fields, list, text, whole } from '../observe/dialects/fields.ts';
+import { viaCloudflare } from './failures.ts';
 import { callProvider, credentialHeaders } from './transport.ts';
 
 /** Claude Code gives a model list 3 s in all. */
@@ -22,6 +23,8 @@ export interface Probe {
   error: GatewayError | null;
   models: ListedModel[];
   latencyMs: number;
+  /** The reply came through Cloudflare's edge, so the address is a public one. */
+  viaCloudflare: boolean;
 }
 
 function readListing(body: string): ListedModel[] {
@@ -49,7 +52,13 @@ export async function probe(env: Env, name: string, provider: OpenAiProvider, ti
       signal,
     });
     const models = readListing(await readStart(response, MAX_LISTING_BYTES).catch(() => ''));
-    return { status: response.status, error: null, models, latencyMs: Date.now() - startedMs };
+    return {
+      status: response.status,
+      error: null,
+      models,
+      latencyMs: Date.now() - startedMs,
+      viaCloudflare: viaCloudflare(response.headers),
+    };
   } catch (thrown) {
     const error = signal.aborted
       ? new GatewayError(
@@ -57,7 +66,7 @@ export async function probe(env: Env, name: string, provider: OpenAiProvider, ti
           `The provider "${name}" did not list its models within ${timeoutMs / 1000} s.`,
         )
       : asGatewayError(thrown);
-    return { status: null, error, models: [], latencyMs: Date.now() - startedMs };
+    return { status: null, error, models: [], latencyMs: Date.now() - startedMs, viaCloudflare: false };
   }
 }
 

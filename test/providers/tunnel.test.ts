@@ -1,0 +1,148 @@
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { freePort, sleep } from '../support/http.ts';
+import { beginStream, chunk, DONE, replyJson, replyStream } from '../support/provider.ts';
+import { useGateway } from '../support/suite.ts';
+import { ACCESS, ACCESS_SECRETS, startTunnel } from '../support/tunnel.ts';
+
+/** Workers VPC has no local emulation, so a service binding stands in: it throws the error that a header names. */
+const VPC_STAND_IN = `export default { fetch(request) {
+  const failure = request.headers.get('x-vpc-failure');
+  if (failure) throw new Error('ProxyError: ' + failure);
+  return fetch(request);
+} };`;
+
+const t = useGateway({
+  secrets: { ...ACCESS_SECRETS, WRONG: 'expired-token' },
+  customize(workers) {
+    workers[0].serviceBindings = { GPU_NET: 'vpc' };
+    workers.push({ name: 'vpc', modules: true, script: VPC_STAND_IN, compatibilityDate: '2026-12-08' });
+  },
+});
+
+let tunnel;
+const serveWith = (settings, served = 'served') =>
+  t.gateway.apply({
+    providers: { gpu: { type: 'openai', url: tunnel.url, access: ACCESS, ...settings } },
+    models: { m: { targets: [{ provider: 'gpu', model: served }] } },
+  });
+beforeAll(async () => {
+  tunnel = await startTunnel(t.provider.origin);
+});
+beforeEach(() => serveWith({}).then(tunnel.reset));
+afterAll(() => tunnel.stop());
+
+test('a stream passes through a tunnel behind Access', async () => {
+  const parts = [chunk({ content: 'a' }), chunk({}, 'stop'), DONE];
+  t.provider.reply = replyStream(...parts);
+  const reply = await t.gateway.chat('m', { stream: true });
+  expect(reply.text).toBe(parts.join(''));
+  expect(reply.headers).not.toHaveProperty('cf-ray');
+});
+
+test.each([
+  ['tunnelDown', 502, 'tunnel_unreachable', /cannot reach the tunnel/],
+  ['tunnelDownAsJson', 502, 'tunnel_unreachable', /cannot reach the tunnel/],
+  ['originDown', 502, 'provider_unreachable', /tunnel is up/],
+  ['originDownBare', 502, 'provider_unreachable', /tunnel is up/],
+  ['originSilent', 504, 'provider_timeout', /125 s/],
+  ['denied', 502, 'tunnel_access_denied', /Access refused/],
+  ['login', 502, 'tunnel_access_denied', /Access refused/],
+])("Cloudflare's %s names its hop", async (failure, status, code, message) => {
+  tunnel.failure = failure;
+  const reply = await t.gateway.chat('m');
+  expect([reply.status, reply.json().error]).toMatchObject([status, { code, message: expect.stringMatching(message) }]);
+  expect((await t.gateway.recordOf(reply)).attempts).toEqual([{ provider: 'gpu', status: null, error: code }]);
+});
+
+test.each([
+  [401, '{"error":"bad key for the cloudflare box"}'],
+  [403, '<h1>403 Forbidden</h1>nginx'],
+  [502, '<h1>502 Bad Gateway</h1>nginx'],
+  [502, JSON.stringify({ error: 'x'.repeat(100_000) })],
+])("a provider's own %i comes through the tunnel untouched", async (status, body) => {
+  t.provider.reply = replyJson(body, status);
+  expect(await t.gateway.chat('m')).toMatchObject({ status, text: body });
+});
+
+describe('a VPC binding', () => {
+  beforeEach(() => serveWith({ url: t.provider.url, access: undefined, vpc: 'GPU_NET' }));
+
+  test('carries the request', async () => {
+    await t.gateway.post('embeddings', '{"model": "m", "input": 1.0}');
+    expect(t.provider.seen[0].text).toBe('{"model": "served", "input": 1.0}');
+  });
+
+  test.each([
+    ['destination_unavailable', 'tunnel_unreachable'],
+    ['connection_refused', 'provider_unreachable'],
+    ['connection_read_timeout', 'provider_timeout'],
+  ])('reports %s as %s', async (failure, code) => {
+    const reply = await t.gateway.chat('m', {}, { headers: { 'x-vpc-failure': failure } });
+    expect(reply.json().error.code).toBe(code);
+  });
+});
+
+describe('the doctor', () => {
+  beforeEach(() => {
+    t.provider.reply = async (response) => {
+      beginStream(response);
+      for (let i = 0; i < 8; i++, await sleep(60)) response.write(chunk({ content: 'a' }));
+      response.end();
+    };
+  });
+  const problems = async () =>
+    (await t.gateway.admin.call('runDoctor')).checks.filter(({ result }) => result !== 'pass');
+  const failed = (check, fix) => [{ provider: 'gpu', check, result: 'fail', fix: expect.stringMatching(fix) }];
+
+  test('finds nothing wrong with a sound tunnel', async () => {
+    const { checks } = await t.gateway.admin.call('runDoctor');
+    expect(checks.map(({ check, result }) => `${check} ${result}`)).toEqual(
+      ['secrets', 'secrets', 'reachable', 'protected', 'model', 'streaming'].map((check) => `${check} pass`),
+    );
+  });
+
+  test.each([
+    ['a tunnel that is down', { failure: 'tunnelDown' }, 'reachable', /Start cloudflared/],
+    ['an engine that is down', { failure: 'originDown' }, 'reachable', /Start the engine/],
+    ['a tunnel that anyone can use', { open: true }, 'protected', /Access application/],
+    ['a buffered stream', { buffers: true }, 'streaming', /buffering/],
+  ])('finds %s', async (_, state, check, fix) => {
+    Object.assign(tunnel, state);
+    expect(await problems()).toMatchObject(failed(check, fix));
+  });
+
+  test('finds an open tunnel that the catalog has no credentials for', async () => {
+    tunnel.open = true;
+    await serveWith({ access: undefined });
+    expect(await problems()).toMatchObject(failed('protected', /Access application/));
+  });
+
+  test('finds a token that Access refuses', async () => {
+    await serveWith({ access: { ...ACCESS, client_secret_secret: 'WRONG' } });
+    expect(await problems()).toMatchObject(failed('reachable', /Service Auth/));
+  });
+
+  test('finds a model that is not served', async () => {
+    await serveWith({}, 'misspelt');
+    expect(await problems()).toMatchObject(failed('model', /name that it lists/));
+  });
+
+  test('finds a missing runner', async () => {
+    await t.gateway.apply({ providers: { gpu: { type: 'runner' } } });
+    expect(await problems()).toMatchObject(failed('runner', /iop runners create/));
+  });
+});
+
+test('status says which providers are up', async () => {
+  await t.gateway.apply({
+    providers: {
+      up: { type: 'openai', url: tunnel.url, access: ACCESS },
+      down: { type: 'openai', url: `http://127.0.0.1:${await freePort()}/v1` },
+    },
+    models: { m: { targets: [{ provider: 'up' }] } },
+  });
+  expect((await t.gateway.admin.call('getStatus')).providers).toMatchObject([
+    { name: 'up', up: true, reached_by: 'access', models: ['m'] },
+    { name: 'down', up: false, detail: expect.stringContaining('connection') },
+  ]);
+});
