@@ -1,5 +1,5 @@
 // Seeded records go in through the ledger's own batch call, out of order, and every view is compared with plain sums.
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Dimension, Totals } from '../../src/protocol/admin/ledger.ts';
 import { LedgerRecord } from '../../src/protocol/record.ts';
