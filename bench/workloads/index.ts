@@ -3,6 +3,7 @@ import type { Workload } from '../workload.ts';
 import { concurrencyWorkloads } from './concurrency.ts';
 import { large, small, stream } from './core.ts';
 import { hugeWorkloads } from './huge.ts';
+import { ledgerWorkloads } from './ledger.ts';
 import { normalizedComparisons } from './normalized.ts';
 import { passthroughComparisons } from './passthrough.ts';
 import { prefixCache } from './prefix-cache.ts';
@@ -16,6 +17,7 @@ export const workloads: Workload[] = [
   ...normalizedComparisons.map(asWorkload),
   ...concurrencyWorkloads,
   ...hugeWorkloads,
+  ...ledgerWorkloads,
   prefixCache,
   ...startUpWorkloads,
 ];

@@ -49,7 +49,7 @@ const record = fc
     JSON.parse(JSON.stringify(recordAt(ms, { ...fields, metadata: { workspace, principal, task_id } }))),
   );
 
-const records = fc.sample(record, { seed: SEED, numRuns: 3500 });
+const records = await fc.sample(record, { seed: SEED, numRuns: 3500 });
 records.splice(1500, 0, recordAt(NOW - DAY, { key: 'rare', metadata: { principal: 'once' } }));
 
 function filterOn(names) {

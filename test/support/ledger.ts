@@ -12,7 +12,8 @@ export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
 /** For `customize`: puts ledger-harness.js in front of the bundle. */
-export function withHarness([worker]) {
+export function withHarness(workers) {
+  const [worker] = workers;
   const contents = readFileSync(join(import.meta.dirname, 'ledger-harness.js'), 'utf8');
   worker.modules = [{ type: 'ESModule', path: join(worker.modulesRoot, 'harness.js'), contents }, ...worker.modules];
 }
@@ -22,8 +23,9 @@ export function harnessOf(url) {
   let aheadMs = 0;
   const call = async (action, ...args) => {
     const response = await fetch(`${url}/harness/${action}`, { method: 'POST', body: JSON.stringify(args) });
-    if (!response.ok) throw new Error(await response.text());
-    return response.json();
+    const text = await response.text();
+    if (!response.ok) throw new Error(text);
+    return JSON.parse(text);
   };
   const write = (parts) => {
     const batch = { secretIds: [], opens: [], renewals: [], settles: [], ownerships: [], ...parts };

@@ -1,3 +1,4 @@
+// @ts-nocheck: untyped like all test code, though the typed benchmark imports it.
 import { listen, sleep } from './http.ts';
 
 export const USAGE = { prompt_tokens: 7, completion_tokens: 3, total_tokens: 10 };
