@@ -1,14 +1,11 @@
-import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, beforeEach, expect, test } from 'vitest';
 import { listOllamaModels } from '../../src/runner/adapters/index.ts';
 import { freePort } from '../support/http.ts';
 import { CITY, done, replyLines, said } from '../support/normalized.ts';
 import { replyJson, startProvider } from '../support/provider.ts';
 import { runAdapter } from './run-adapter.ts';
 
-let ollama;
-beforeAll(async () => {
-  ollama = await startProvider();
-});
+const ollama = await startProvider();
 beforeEach(() => {
   ollama.reset().reply = replyLines(said({ content: 'hello' }), done());
 });

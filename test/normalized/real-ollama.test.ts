@@ -10,9 +10,11 @@ const THOUGHT = 'Let me think briefly.';
 const ANSWER = 'Hello from tiny 한국!';
 const model = 'tiny';
 
+globalThis.AI_SDK_LOG_WARNINGS = false;
+
 describe.skipIf(noOllama)('a real Ollama behind a runner', () => {
-  let ollama;
-  let gateway;
+  let ollama: Awaited<ReturnType<typeof startOllama>>;
+  let gateway: Awaited<ReturnType<typeof startNormalized>>;
 
   beforeAll(async () => {
     ollama = await startOllama();

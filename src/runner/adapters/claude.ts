@@ -75,9 +75,10 @@ function launch(backend: ClaudeBackend, task: GenerateTask): Launch {
   const system = task.messages.filter(({ role }) => role === 'system').map(({ text }) => text);
   const turns = task.messages.filter(({ role }) => role !== 'system');
   const images = turns.flatMap(({ images = [] }) => images);
+  const text = promptText(turns);
   const content = [
     ...images.map((image) => ({ type: 'image', source: { type: 'base64', ...image } })),
-    { type: 'text', text: promptText(turns) },
+    ...(text || !images.length ? [{ type: 'text', text }] : []),
   ];
   const message = { type: 'user', message: { role: 'user', content }, parent_tool_use_id: null, client_composed: true };
   return {

@@ -85,10 +85,7 @@ async function openChat(post: Post, backend: OllamaBackend, task: GenerateTask):
   const { max_tokens, ...sampling } = task.sampling ?? {};
   const fields = {
     messages: toOllamaMessages(task.messages),
-    tools: task.tools?.map((tool) => ({
-      type: 'function',
-      function: { ...tool, parameters: inlineRefs(tool.parameters) },
-    })),
+    tools: task.tools && inlineRefs(task.tools).map((tool) => ({ type: 'function', function: tool })),
     format: task.format,
     options: { ...backend.options, ...sampling, ...(max_tokens && { num_predict: max_tokens }) },
     stream: true,

@@ -1,5 +1,7 @@
 import type { RunnerProvider } from '../../protocol/catalog.ts';
+import type { Attempt } from '../../protocol/record.ts';
 import { RUN_VERSION, type RunRequest } from '../../protocol/run.ts';
+import { encodeText } from '../bytes.ts';
 import { type Insertion, planInsertions } from '../catalog/policy.ts';
 import type { NormalizedRoute } from '../catalog/route.ts';
 import { GatewayError } from '../errors.ts';
@@ -57,7 +59,7 @@ async function dispatch(
     record.provider = target.providerName;
     record.served_model = target.servedModel;
     if (moved) renewRecord(exchange, exchange.caller, record);
-    const attempt: (typeof record.attempts)[number] = { provider: target.providerName, status: null };
+    const attempt: Attempt = { provider: target.providerName, status: null };
     record.attempts.push(attempt);
     const request: RunRequest = {
       version: RUN_VERSION,
@@ -80,7 +82,7 @@ async function dispatch(
 }
 
 function jsonResponse(exchange: Exchange, value: object): Response {
-  const bytes = new TextEncoder().encode(JSON.stringify(value));
+  const bytes = encodeText(JSON.stringify(value));
   exchange.capture?.reply(bytes);
   return new Response(bytes, { headers: { 'content-type': 'application/json', ...exchange.replyHeaders } });
 }

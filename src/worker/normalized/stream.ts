@@ -1,34 +1,36 @@
+import { encodeText } from '../bytes.ts';
 import { asGatewayError, GatewayError } from '../errors.ts';
 import type { Exchange } from '../exchange.ts';
 import type { StreamEncoder } from './encode/encoder.ts';
 import type { RunReader } from './run-reader.ts';
 
-const TICK_MS = 2000;
-/** Headers wait this long for the first output too, so that an early failure keeps its status. */
-const KEEP_ALIVE_MS = 2 * TICK_MS;
+const TICK_MS = 1000;
+/** Short, because workerd may notice that a caller has left only when it next writes. */
+const KEEP_ALIVE_MS = 2000;
+/** How long the headers wait for the first output, so that an early failure keeps its status. */
+const HOLD_MS = 3000;
 
 const STREAM_HEADERS = { 'content-type': 'text/event-stream; charset=utf-8', 'cache-control': 'no-cache' };
 
-const utf8 = new TextEncoder();
+const stalled = (): GatewayError => new GatewayError('cancelled', 'The caller stopped reading (idle_timeout_s).');
 
 /** Sends a run's events as they come, no faster than the caller takes them. */
 export class ReplyStream {
   readonly #exchange: Exchange;
   readonly #run: RunReader;
   readonly #encoder: StreamEncoder;
-  readonly #stallLimitMs: number;
+  readonly #stallLimitSeconds: number;
   readonly #response = Promise.withResolvers<Response>();
   #writer: WritableStreamDefaultWriter | undefined;
   #unsent: string;
-  #writes = 0;
+  #writesUnderWay = 0;
   #quietMs = 0;
-  #stopWaiting: (() => void) | undefined;
 
   constructor(exchange: Exchange, run: RunReader, encoder: StreamEncoder, stallLimitSeconds: number) {
     this.#exchange = exchange;
     this.#run = run;
     this.#encoder = encoder;
-    this.#stallLimitMs = stallLimitSeconds * 1000;
+    this.#stallLimitSeconds = stallLimitSeconds;
     this.#unsent = encoder.begin();
   }
 
@@ -36,7 +38,6 @@ export class ReplyStream {
   respond(): Promise<Response> {
     const timer = setInterval(() => this.#tick(), TICK_MS);
     this.#exchange.defer(() => clearInterval(timer));
-    this.#exchange.signal.addEventListener('abort', () => this.#stopWaiting?.());
     this.#exchange.ctx.waitUntil(this.#pump());
     return this.#response.promise;
   }
@@ -50,7 +51,8 @@ export class ReplyStream {
           this.#unsent += this.#encoder.step(step);
         });
         if (run.ending) break;
-        if (run.reply.parts.length) await this.#flushAndWait();
+        // A write to a caller who has gone may never end.
+        if (run.reply.parts.length) await this.#exchange.unlessAborted(this.#flush());
       }
       this.#unsent += this.#encoder.end(run.reply, run.ending);
     } catch (thrown) {
@@ -76,7 +78,7 @@ export class ReplyStream {
   }
 
   #take(): Uint8Array {
-    const bytes = utf8.encode(this.#unsent);
+    const bytes = encodeText(this.#unsent);
     this.#unsent = '';
     this.#exchange.capture?.reply(bytes);
     return bytes;
@@ -86,31 +88,20 @@ export class ReplyStream {
     const writer = this.#open();
     if (!this.#unsent) return;
     this.#quietMs = 0;
-    this.#writes++;
+    this.#writesUnderWay++;
+    this.#exchange.setDeadline(this.#stallLimitSeconds, stalled);
     try {
       await writer.write(this.#take());
     } catch {
       this.#exchange.abort(new GatewayError('cancelled', 'The caller left.'));
     }
-    this.#writes--;
-  }
-
-  /** A write to a caller who has gone may never end, so an abort ends the wait too. */
-  #flushAndWait(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#stopWaiting = resolve;
-      void this.#flush().then(resolve);
-    });
+    if (--this.#writesUnderWay === 0) this.#exchange.clearDeadline();
   }
 
   #tick(): void {
     this.#quietMs += TICK_MS;
-    if (this.#writes > 0) {
-      if (this.#quietMs <= this.#stallLimitMs + TICK_MS) return;
-      this.#exchange.abort(new GatewayError('cancelled', 'The caller stopped reading (idle_timeout_s).'));
-    } else if (this.#quietMs >= KEEP_ALIVE_MS) {
-      this.#unsent += this.#encoder.keepAlive(this.#run.reply);
-      void this.#flush();
-    }
+    if (this.#writesUnderWay > 0 || this.#quietMs < (this.#writer ? KEEP_ALIVE_MS : HOLD_MS)) return;
+    this.#unsent += this.#encoder.keepAlive(this.#run.reply);
+    void this.#flush();
   }
 }

@@ -1,7 +1,17 @@
 import * as z from 'zod';
 import type { GenerateTask, RunMessage } from '../../../protocol/run.ts';
 import type { Body, Call } from './call.ts';
-import { functionFields, ImageUrl, messageOf, type Piece, Role, ToolChoice, textPart, toolOf } from './content.ts';
+import {
+  functionFields,
+  ImageUrl,
+  messageOf,
+  type Piece,
+  Role,
+  ToolChoice,
+  ToolName,
+  textPart,
+  toolOf,
+} from './content.ts';
 import { generationFields, Stop, samplingOf, TokenLimit } from './sampling.ts';
 import {
   harmless,
@@ -33,7 +43,7 @@ function aFunction<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.outpu
   return typedByDefault('function', schema) as z.ZodType<z.output<z.ZodObject<Shape>>>;
 }
 
-const ToolCall = aFunction({ id: z.string(), function: z.object({ name: z.string(), arguments: z.string() }) });
+const ToolCall = aFunction({ id: z.string(), function: z.object({ name: ToolName, arguments: z.string() }) });
 
 const Message = z
   .object({

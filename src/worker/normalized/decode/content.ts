@@ -32,8 +32,13 @@ export const Role = z
   .enum(['system', 'developer', 'user', 'assistant'])
   .transform((role) => (role === 'developer' ? 'system' : role));
 
+const MAX_TOOL_NAME_CHARS = 256;
+
+/** Bounded, because a name is repeated in each tool of its namespace and in each result of its call. */
+export const ToolName = z.string().min(1).max(MAX_TOOL_NAME_CHARS);
+
 export const functionFields = {
-  name: z.string().min(1),
+  name: ToolName,
   description: maybe(z.string()),
   parameters: maybe(JsonObject),
 };

@@ -8,6 +8,7 @@ import {
   NO_FETCHING,
   NO_FORCED_CALL,
   type Piece,
+  ToolName,
   textPart,
   toolOf,
 } from './content.ts';
@@ -98,7 +99,7 @@ const AnyBlock = z.discriminatedUnion('type', [
     .object({ type: z.enum(['thinking', 'redacted_thinking']), thinking: maybe(z.string()) })
     .transform(({ thinking }): Block => ({ reasoning: thinking })),
   z
-    .object({ type: z.literal('tool_use'), id: z.string(), name: z.string(), input: JsonObject })
+    .object({ type: z.literal('tool_use'), id: z.string(), name: ToolName, input: JsonObject })
     .transform(({ id, name, input }): Block => ({ call: { id, name, arguments: JSON.stringify(input) } })),
 ]);
 

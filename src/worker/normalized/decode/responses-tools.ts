@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { RunTool } from '../../../protocol/run.ts';
-import { functionFields, toolOf } from './content.ts';
+import { functionFields, ToolName, toolOf } from './content.ts';
 import { because, invalidParameter, list, maybe } from './schema.ts';
 
 /** How the caller knows a tool that the backend sees as a plain function. */
@@ -39,7 +39,7 @@ const CustomTool = z
 const Namespace = z
   .object({
     type: z.literal('namespace'),
-    name: z.string(),
+    name: ToolName,
     tools: list(z.discriminatedUnion('type', [FunctionTool, CustomTool])),
   })
   .transform(({ name: namespace, tools }) =>

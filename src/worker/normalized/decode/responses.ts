@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { GenerateTask, RunMessage } from '../../../protocol/run.ts';
 import type { Body, Call } from './call.ts';
-import { ImageUrl, messageOf, type Piece, Role, ToolChoice, textPart } from './content.ts';
+import { ImageUrl, messageOf, type Piece, Role, ToolChoice, ToolName, textPart } from './content.ts';
 import { byFlatName, flatName, type OfferedTool, Tools } from './responses-tools.ts';
 import { generationFields, samplingOf, TokenLimit } from './sampling.ts';
 import {
@@ -43,7 +43,7 @@ interface Entry {
 
 const assistant = (pieces: Piece[]): Entry => ({ turn: { role: 'assistant', pieces } });
 
-const called = { call_id: z.string(), name: z.string(), namespace: maybe(z.string()) };
+const called = { call_id: z.string(), name: ToolName, namespace: maybe(ToolName.or(z.literal(''))) };
 
 const callEntry = ({ call_id, name, namespace }: z.output<z.ZodObject<typeof called>>, json: string): Entry =>
   assistant([{ call: { id: call_id, name: flatName(name, namespace), arguments: json } }]);

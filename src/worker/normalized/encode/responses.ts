@@ -6,7 +6,7 @@ import { DONE, type Encoder, eventFrame, type Head, KEEP_ALIVE } from './encoder
 import { type ItemStatus, itemOf } from './responses-items.ts';
 
 /** Codex's idle timer ignores comments, so every so many keep-alives is an event. */
-const KEEP_ALIVES_PER_EVENT = 8;
+const KEEP_ALIVES_PER_EVENT = 15;
 
 const INCOMPLETE: Partial<Record<Ending['reason'], string>> = {
   length: 'max_output_tokens',
