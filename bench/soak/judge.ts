@@ -102,8 +102,14 @@ function judgeOwnError(exchange: Exchange, luck: Luck): Verdict {
   const { plan, reply, visits, left } = exchange;
   if (left) return 'caller left';
   if (!reply.complete) {
-    demand(luck.gatewayKilled, 'the connection broke before a whole reply');
-    return 'cut by a restart';
+    if (luck.gatewayKilled) return 'cut by a restart';
+    // A reply that breaks soon after it begins can reach the caller as the break alone.
+    const hadBegun = reply.status === 0 && !isNormalized(plan.route) && visits.at(-1)?.status;
+    demand(
+      hadBegun && (luck.runnerKilled || /^(reset|hang) midway/.test(plan.fault)),
+      'the connection broke with no cause',
+    );
+    return 'honest error';
   }
   const { error } = JSON.parse(reply.body.toString());
   demand(error?.message && error.type, "an error did not have the API's shape");
