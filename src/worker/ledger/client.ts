@@ -1,7 +1,6 @@
 import type { LedgerRecord } from '../../protocol/record.ts';
 import type { Scope } from '../env.ts';
 import { isFresh, survivesOutage } from '../keys/known-callers.ts';
-import { logRequest } from './log-line.ts';
 import { toRow } from './row.ts';
 import { askLedger, ledger, ledgerUnavailable } from './stub.ts';
 import type { Admission, Caller, Capture, StoredTarget } from './types.ts';
@@ -62,9 +61,8 @@ export function renewRecord(scope: Scope, caller: Caller, record: LedgerRecord):
 export function settleRecord(scope: Scope, caller: Caller, record: LedgerRecord, capture?: Capture): Promise<void> {
   countOpenRequests(-1);
   if (record.attempts.length === 0 && unauthenticated.has(record)) return Promise.resolve();
-  logRequest(record);
   const { load, reply } = writer.join(scope);
-  load.settles.push(toRow(record, caller.id));
+  load.ended.push([record, caller.id]);
   if (capture) {
     // In a call of its own: a capture is large, and must never reach the retry queue.
     const exchange = { ...capture, id: record.id, key: record.key, model: record.model };

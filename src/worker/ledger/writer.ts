@@ -1,8 +1,11 @@
+import type { LedgerRecord } from '../../protocol/record.ts';
 import type { Env } from '../env.ts';
 import { hearCaller } from '../keys/known-callers.ts';
 import { Batcher, type Pending } from './batcher.ts';
+import { logRequest } from './log-line.ts';
 import { hearNotices } from './notices.ts';
 import { queueForRetry } from './retries.ts';
+import { toRow } from './row.ts';
 import { askLedger, writeBatch } from './stub.ts';
 import { type Batch, type BatchReply, emptyBatch } from './wire.ts';
 
@@ -15,8 +18,16 @@ export function countOpenRequests(change: 1 | -1): void {
   openRequests = Math.max(0, openRequests + change);
 }
 
-async function send(env: Env, batch: Batch): Promise<BatchReply | undefined> {
-  const reply = await askLedger(() => writeBatch(env, batch));
+interface Load extends Batch {
+  ended: [record: LedgerRecord, keyId: number][];
+}
+
+async function send(env: Env, { ended, ...batch }: Load): Promise<BatchReply | undefined> {
+  batch.settles = ended.map(([record, keyId]) => toRow(record, keyId));
+  const answer = askLedger(() => writeBatch(env, batch));
+  // Lines written back to back cost less than lines written apart.
+  for (const [record] of ended) logRequest(record);
+  const reply = await answer;
   if (!reply) {
     await queueForRetry(env, batch);
     return undefined;
@@ -26,14 +37,14 @@ async function send(env: Env, batch: Batch): Promise<BatchReply | undefined> {
   return reply;
 }
 
-export type PendingBatch = Pending<Batch, BatchReply | undefined>;
+export type PendingBatch = Pending<Load, BatchReply | undefined>;
 
 /**
  * This isolate's writes. A call to the ledger costs more than a whole request, so a busy isolate spaces its calls,
  * while a lone request waits for nothing. The reply is undefined when the ledger is down.
  */
 export const writer = new Batcher({
-  empty: emptyBatch,
+  empty: (): Load => ({ ...emptyBatch(), ended: [] }),
   send,
   gapMs: () => Math.min(MAX_GAP_MS, Math.floor(openRequests / OPEN_REQUESTS_PER_GAP_MS)),
 });
