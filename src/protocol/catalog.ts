@@ -16,11 +16,14 @@ export const ProviderName = z
 
 const ModelName = z.string().regex(/^[^\p{Cc}]{1,256}$/u, 'use 1 to 256 printable characters');
 
+const OWN_BINDINGS = /^(ASSETS|CATALOG(_STORE)?|LEDGER(_RETRIES)?|PROVIDER_GATE|RUNNER_(POOL|REGISTRY)|RUNS)$/;
+
 const bindingName = (message: string): z.ZodString =>
   z
     .string()
     .regex(/^[A-Z_][A-Z0-9_]{0,63}$/, message)
-    .refine((name) => !name.startsWith('IOP_'), 'names that start with IOP_ are reserved; pick another');
+    .refine((name) => !name.startsWith('IOP_'), 'names that start with IOP_ are reserved; pick another')
+    .refine((name) => !OWN_BINDINGS.test(name), 'the Worker has a binding of this name; pick another');
 
 export const SecretName = bindingName('give the NAME of a secret, in capitals like GPU_A_KEY, never its value');
 

@@ -39,7 +39,7 @@ test('of two changes against one version, the second is refused', async () => {
 
 test.each([
   [{ api_key_secret: 'UNSET' }, /providers\.p: the secret UNSET is not set/],
-  [{ api_key_secret: 'CATALOG' }, /the secret CATALOG is not set/],
+  [{ api_key_secret: 'CATALOG' }, /the Worker has a binding of this name/],
   [{ vpc: 'GPU_NET' }, /no VPC binding GPU_NET/],
 ])('%j is refused, and the catalog stays as it was', async (settings, message) => {
   const before = await current();

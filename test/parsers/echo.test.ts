@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { echoRewriter } from '../../src/worker/passthrough/echo.ts';
 import { jsonValue } from '../support/json-spelling.ts';
 
-test('however a stream is split, only its top-level model values change', () => {
+test('however a stream is split, only its top-level model values change', async () => {
   const oneLine = jsonValue.map((text) => text.replace(/[\r\n]/g, ' '));
   const line = fc.oneof(
     fc
@@ -11,7 +11,7 @@ test('however a stream is split, only its top-level model values change', () => 
       .map((text) => () => text),
     oneLine.map((value) => (name) => `data: {"a":{"model":${value}}, "model" : "${name}" ,"b":1.0}\r\n`),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(line), fc.array(fc.integer({ min: 1, max: 80 }), { minLength: 1 }), (lines, sizes) => {
       const stream = (name) => Buffer.from(lines.map((spell) => spell(name)).join(''));
       const [input, rewriter, output] = [stream('served'), echoRewriter('asked', true), []];

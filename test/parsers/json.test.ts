@@ -18,7 +18,7 @@ const otherMembers = fc.array(
   { maxLength: 3 },
 );
 
-test('every member of any object, however spelled, reads as JSON.parse reads it', () => {
+test('every member of any object, however spelled, reads as JSON.parse reads it', async () => {
   const agrees = (json, node, expected) => {
     expect(json.value(node)).toEqual(expected);
     if (typeof expected === 'string') {
@@ -28,13 +28,13 @@ test('every member of any object, however spelled, reads as JSON.parse reads it'
     expect(new Set(json.keys(node).map((key) => json.value(key)))).toEqual(new Set(Object.keys(expected)));
     for (const [key, value] of Object.entries(expected)) agrees(json, json.member(node, key), value);
   };
-  fc.assert(
+  await fc.assert(
     fc.property(jsonObject, (text) => agrees(new JsonDocument(Buffer.from(text)), JsonDocument.ROOT, JSON.parse(text))),
     runs(500),
   );
 });
 
-test('damaged JSON is refused exactly when JSON.parse refuses it', () => {
+test('damaged JSON is refused exactly when JSON.parse refuses it', async () => {
   const junk = fc.oneof(fc.nat(255), fc.constantFrom(...Buffer.from('"\\,:{}[]0-.eu \n')));
   const damage = fc.array(fc.tuple(fc.nat(), fc.nat(2), fc.array(junk, { maxLength: 2 })), {
     minLength: 1,
@@ -48,7 +48,7 @@ test('damaged JSON is refused exactly when JSON.parse refuses it', () => {
       throw error;
     }
   };
-  fc.assert(
+  await fc.assert(
     fc.property(jsonObject, damage, (text, changes) => {
       const list = [...Buffer.from(text)];
       for (const [at, removed, added] of changes) list.splice(at % (list.length + 1), removed, ...added);
@@ -60,8 +60,8 @@ test('damaged JSON is refused exactly when JSON.parse refuses it', () => {
   );
 });
 
-test('renaming the model changes no other byte', () => {
-  fc.assert(
+test('renaming the model changes no other byte', async () => {
+  await fc.assert(
     fc.property(
       otherMembers,
       spelled('model'),
@@ -81,9 +81,9 @@ test('renaming the model changes no other byte', () => {
   );
 });
 
-test('a second spelling of model is refused', () => {
+test('a second spelling of model is refused', async () => {
   const second = fc.constantFrom('model', 'Model', 'MODEL', 'modeL').chain(spelled);
-  fc.assert(
+  await fc.assert(
     fc.property(spelled('model'), otherMembers, second, (first, between, again) => {
       const body = `{${[`${first}:"a"`, ...between, `${again}:"b"`].join(',')}}`;
       expect(() => envelopeOf(body)).toThrow(expect.objectContaining({ code: 'ambiguous_model' }));
@@ -92,8 +92,8 @@ test('a second spelling of model is refused', () => {
   );
 });
 
-test('insertions add their fields and keep every byte that was there', () => {
-  fc.assert(
+test('insertions add their fields and keep every byte that was there', async () => {
+  await fc.assert(
     fc.property(otherMembers, jsonObject, (members, nested) => {
       const text = `{${[...members, `"§nested":${nested}`].join(',')}}`;
       const json = new JsonDocument(Buffer.from(text));

@@ -32,8 +32,8 @@ test('the slot of a Worker that died goes to the next in line', () => {
   expect(answers.at(-1)).toEqual(['next', 'granted']);
 });
 
-test('whatever happens, the limit holds and everyone is answered once', () => {
-  fc.assert(
+test('whatever happens, the limit holds and everyone is answered once', async () => {
+  await fc.assert(
     fc.property(
       fc.integer({ min: 1, max: 3 }),
       fc.array(fc.tuple(fc.nat(4), fc.nat(30)), { size: 'medium' }),

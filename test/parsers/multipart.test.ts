@@ -25,8 +25,8 @@ const others = fc.array(
   { maxLength: 3 },
 );
 
-test('only the model part changes, wherever it is', () => {
-  fc.assert(
+test('only the model part changes, wherever it is', async () => {
+  await fc.assert(
     fc.property(others, others, (before, after) => {
       const withModel = (name) => form(...before, part('name="model"', name), ...after);
       const envelope = readMultipart(withModel('whisper'), TYPE);

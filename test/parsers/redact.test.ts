@@ -22,12 +22,12 @@ const SECRETS = [
   ['known-to-us', 'known'],
 ];
 
-test('no part of a secret is left, wherever the cut falls', () => {
+test('no part of a secret is left, wherever the cut falls', async () => {
   const filler = fc.array(fc.constantFrom('word ', '한국어 ', '\n', `sk-${'a'.repeat(100)} `, 'a, '), {
     maxLength: 60,
     size: 'max',
   });
-  fc.assert(
+  await fc.assert(
     fc.property(filler, fc.constantFrom(...SECRETS), filler, (before, [secret, mark], after) => {
       const shown = preview(`${before.join('')}${secret} ${after.join('')}`, ['known-to-us']);
       expect(shown).not.toContain(mark);
@@ -37,8 +37,8 @@ test('no part of a secret is left, wherever the cut falls', () => {
   );
 });
 
-test('any text gives a short, well-formed preview', () => {
-  fc.assert(
+test('any text gives a short, well-formed preview', async () => {
+  await fc.assert(
     fc.property(fc.string({ unit: 'binary', maxLength: 700, size: 'max' }), (text) => {
       const shown = preview(text, []);
       expect(shown.length <= 160 && shown.isWellFormed()).toBe(true);

@@ -25,7 +25,7 @@ function read(kind, path, bytes, sizes = [bytes.length]) {
   return record;
 }
 
-test('how a reply is split, and how its lines end, changes nothing in its record', () => {
+test('how a reply is split, and how its lines end, changes nothing in its record', async () => {
   const names = [
     'llama-chat',
     'llama-tool-stream',
@@ -34,7 +34,7 @@ test('how a reply is split, and how its lines end, changes nothing in its record
     'ollama-v1-embeddings',
   ];
   const sizes = fc.array(fc.integer({ min: 1, max: 300 }), { minLength: 1 });
-  fc.assert(
+  await fc.assert(
     fc.property(
       fc.constantFrom(...names.map(capture)),
       sizes,
@@ -50,7 +50,7 @@ test('how a reply is split, and how its lines end, changes nothing in its record
   );
 });
 
-test('no reply, however strange, throws or gives a count that is not a count', () => {
+test('no reply, however strange, throws or gives a count that is not a count', async () => {
   const words =
     'choices delta message content usage prompt_tokens output_tokens tool_calls function arguments type response item output error timings index call_id status function_call tool_use message_delta content_block_start content_block input';
   const word = fc.constantFrom(...words.split(' '));
@@ -66,7 +66,7 @@ test('no reply, however strange, throws or gives a count that is not a count', (
     fc.string({ unit: 'binary' }),
   );
   const path = fc.constantFrom('chat/completions', 'responses', 'messages', 'embeddings');
-  fc.assert(
+  await fc.assert(
     fc.property(
       fc.constantFrom(...Object.keys(READERS)),
       path,

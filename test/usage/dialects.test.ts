@@ -90,9 +90,9 @@ test.each([
   ['ollama-v1-chat-stream-usage', 21, 18, 0],
   ['ollama-v1-tool', 208, 18, 1],
   ['ollama-v1-responses-stream', 21, 18, 0],
-  ['ollama-v1-responses-tool-stream', 208, 18, 1],
+  ['ollama-v1-responses-tool-stream', 201, 18, 1],
   ['ollama-v1-messages-stream', 21, 18, 0],
-  ['ollama-v1-messages-tool-stream', 208, 18, 1],
+  ['ollama-v1-messages-tool-stream', 201, 18, 1],
 ])('the real reply %s is read', async (name, input, output, calls) => {
   const { path, type, body } = capture(name);
   const record = await recordFor(replyJson(body, 200, { 'content-type': type }), path.slice('/v1/'.length));

@@ -1,8 +1,9 @@
 import type { Catalog, PublishedCatalog } from '../../protocol/catalog.ts';
+import { isLoopback } from '../../protocol/hosts.ts';
 import { MIB, tooLarge } from '../body.ts';
 import { encodeText } from '../bytes.ts';
 import { rememberCatalog } from '../catalog/cache.ts';
-import { deploymentProblems, isLoopback } from '../catalog/deployment.ts';
+import { deploymentProblems } from '../catalog/deployment.ts';
 import { catalogStore } from '../catalog/store.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';

@@ -1,15 +1,8 @@
 import { type Catalog, secretNames } from '../../protocol/catalog.ts';
+import { unreachableWhenDeployed } from '../../protocol/hosts.ts';
 import { spellPath } from '../../protocol/validate.ts';
 import type { Env } from '../env.ts';
 import { secretValue, vpcBinding } from '../providers/bindings.ts';
-
-export function isLoopback(hostname: string): boolean {
-  return /^(127\.\d+\.\d+\.\d+|\[::1\]|(.+\.)?localhost\.?)$/.test(hostname);
-}
-
-function isBareIp(hostname: string): boolean {
-  return /^(\[.*\]|[\d.]+)$/.test(hostname);
-}
 
 /** What a valid catalog asks for that this Worker does not have. */
 export function deploymentProblems(catalog: Catalog, env: Env, deployed: boolean): string[] {
@@ -23,12 +16,8 @@ export function deploymentProblems(catalog: Catalog, env: Env, deployed: boolean
     if (provider.type === 'openai' && provider.vpc && !vpcBinding(env, provider.vpc)) {
       problems.push(`the Worker has no VPC binding ${provider.vpc}; bind it with iop deploy, or remove "vpc"`);
     }
-    if (deployed && provider.type === 'openai' && provider.url && !provider.vpc) {
-      const { hostname } = new URL(provider.url);
-      if (isLoopback(hostname) || isBareIp(hostname)) {
-        problems.push(`a deployed Worker cannot reach ${hostname}; use a Tunnel hostname, "vpc" or via = "runner"`);
-      }
-    }
+    const unreachable = deployed && unreachableWhenDeployed(provider);
+    if (unreachable) problems.push(unreachable);
     return problems.map((problem) => `${spellPath(['providers', name])}: ${problem}`);
   });
 }

@@ -1,6 +1,8 @@
 export const PREVIEW_LENGTH = 160;
 /** How much of a text is read for its preview. This bounds the work, whatever the text's size. */
 export const PREVIEW_SOURCE_LENGTH = 512;
+/** A number whose groups are spaced out. Other secrets are one word, or are masked to the end of the text. */
+const LONGEST_SPACED_SECRET_LENGTH = 24;
 const MIN_KNOWN_SECRET_LENGTH = 6;
 
 /** The start of a word, also after an escape like \n in JSON that is shown as it was written. */
@@ -51,6 +53,7 @@ export function preview(text: string, known: readonly string[]): string {
   let end = masked.length;
   if (text.length >= PREVIEW_SOURCE_LENGTH) {
     // The source was itself cut, perhaps inside a secret, and masking may have pulled that end into view.
+    end = Math.max(0, end - LONGEST_SPACED_SECRET_LENGTH);
     const floor = Math.max(0, end - PREVIEW_LENGTH);
     while (end > floor && masked.charCodeAt(end - 1) > 0x20 && masked.charCodeAt(end - 1) < 0x7f) end--;
   }

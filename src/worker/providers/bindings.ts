@@ -8,5 +8,5 @@ export function secretValue(env: Env, name: string): string | undefined {
 
 export function vpcBinding(env: Env, name: string): Fetcher | undefined {
   const binding = namedBinding(env, name) as Partial<Fetcher> | undefined;
-  return binding !== env.ASSETS && typeof binding?.fetch === 'function' ? (binding as Fetcher) : undefined;
+  return typeof binding?.fetch === 'function' ? (binding as Fetcher) : undefined;
 }

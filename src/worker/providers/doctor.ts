@@ -1,7 +1,7 @@
 // Walks the way to each provider, hop by hop, and says what to do about the first one that fails.
 import type { DoctorCheck } from '../../protocol/admin/providers.ts';
 import { type OpenAiProvider, secretNames } from '../../protocol/catalog.ts';
-import { isLoopback } from '../catalog/deployment.ts';
+import { isLoopback } from '../../protocol/hosts.ts';
 import type { Routes } from '../catalog/routes.ts';
 import type { Env } from '../env.ts';
 import type { ErrorCode } from '../errors.ts';
