@@ -13,7 +13,7 @@ const NAMES = {
   model: ['m', 'n', null],
   provider: ['p', 'q', null],
   workspace: [undefined, '', 'w%'],
-  principal: [undefined, '김민준', 'a\\b\n'],
+  principal: [undefined, '김민준', 'a\\b\n\0c'],
   task_id: [undefined, 't1', 't2'],
   outcome: ['ok', 'ok', 'cancelled', 'rejected', 'provider_error'],
 };

@@ -113,13 +113,13 @@ function serveRecords(app: AdminApp): void {
 
 function serveUsage(app: AdminApp): void {
   serve(app, 'getUsage', async ({ env, query: { by, ...filter } }) => {
-    const rows = await ledger(env).sumUsage(filterOf(filter), dimensionsOf(by));
+    const rows = accepted(await ledger(env).sumUsage(filterOf(filter), dimensionsOf(by)));
     return new Response(`{"rows":${rows}}`, { headers: { 'content-type': 'application/json' } });
   });
 
   serve(app, 'exportUsage', async ({ env, query: { by, ...filter } }) => {
     const dimensions = dimensionsOf(by);
-    const rows: UsageRow[] = JSON.parse(await ledger(env).sumUsage(filterOf(filter), dimensions));
+    const rows: UsageRow[] = JSON.parse(accepted(await ledger(env).sumUsage(filterOf(filter), dimensions)));
     return new Response(usageCsv(dimensions, rows), { headers: { 'content-type': CSV } });
   });
 

@@ -28,12 +28,12 @@ export class Meters {
     const sinceMs = Date.now() - WINDOW_MS;
     const starts = open.filter(({ reserved }) => reserved).map(({ row }) => [row[KEY_ID], row[STARTED_MS]] as const);
     const ends: [keyId: number, endedMs: number, tokens: number][] = [];
+    // Records are written in nearly the order they ended, so a minute's margin is enough.
     for (const { key_id, started_ms, ended_ms, outcome, tokens } of this.#sql.exec<Ended>(
-      `SELECT key_id, started_ms, started_ms + total_ms AS ended_ms, outcome, total_tokens AS tokens
-       FROM records ORDER BY seq DESC`,
+      `SELECT key_id, started_ms, started_ms + total_ms AS ended_ms, outcome, total_tokens AS tokens FROM records
+       WHERE seq > coalesce((SELECT seq FROM records WHERE started_ms + total_ms < ? ORDER BY seq DESC LIMIT 1), 0)`,
+      sinceMs - WINDOW_MS,
     )) {
-      // Records are written in nearly the order they ended.
-      if ((ended_ms ?? started_ms) < sinceMs - WINDOW_MS) break;
       if (outcome !== 'rejected') starts.push([key_id, started_ms]);
       if (ended_ms !== null && tokens) ends.push([key_id, ended_ms, tokens]);
     }

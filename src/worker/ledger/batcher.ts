@@ -9,6 +9,11 @@ export interface Pending<Load, Reply> {
   readonly reply: Promise<Reply>;
 }
 
+interface Parcel<Load, Reply> {
+  readonly load: Load;
+  sent?: Promise<Reply>;
+}
+
 interface BatcherOptions<Load, Reply> {
   empty(): Load;
   /** Must not reject. */
@@ -20,7 +25,7 @@ interface BatcherOptions<Load, Reply> {
 /** Joins the calls of an isolate's requests. The first request of a batch sends it, and stays alive for it. */
 export class Batcher<Load, Reply> {
   readonly #options: BatcherOptions<Load, Reply>;
-  #pending: Pending<Load, Reply> | undefined;
+  #pending: (Pending<Load, Reply> & { parcel: Parcel<Load, Reply> }) | undefined;
   #dueMs = 0;
   #sentMs = 0;
 
@@ -32,19 +37,22 @@ export class Batcher<Load, Reply> {
   join(scope: Scope): Pending<Load, Reply> {
     const now = Date.now();
     if (this.#pending && now < this.#dueMs + ORPHANED_AFTER_MS) return this.#pending;
-    const load = this.#pending?.load ?? this.#options.empty();
+    const parcel = this.#pending?.parcel ?? { load: this.#options.empty() };
     const gapMs = this.#options.gapMs();
     const waitMs = Math.min(gapMs, this.#sentMs + gapMs - now);
     this.#dueMs = now + Math.max(0, waitMs);
-    const reply = (waitMs > 0 ? scheduler.wait(waitMs) : Promise.resolve()).then(() => this.#send(scope.env, load));
-    this.#pending = { load, reply };
+    const reply = (waitMs > 0 ? scheduler.wait(waitMs) : Promise.resolve()).then(() => this.#send(scope.env, parcel));
+    this.#pending = { parcel, load: parcel.load, reply };
     scope.ctx.waitUntil(reply);
     return this.#pending;
   }
 
-  #send(env: Env, load: Load): Promise<Reply> {
-    if (this.#pending?.load === load) this.#pending = undefined;
+  /** A request that seemed lost may only have been late, and then two come to send one parcel. */
+  #send(env: Env, parcel: Parcel<Load, Reply>): Promise<Reply> {
+    if (parcel.sent) return parcel.sent;
+    this.#pending = undefined;
     this.#sentMs = Date.now();
-    return this.#options.send(env, load);
+    parcel.sent = this.#options.send(env, parcel.load);
+    return parcel.sent;
   }
 }

@@ -124,8 +124,9 @@ export class Ledger extends DurableObject<Env> {
   }
 
   /** Gives UsageRows. */
-  async sumUsage(filter: Filter, by: Dimension[]): Promise<string> {
-    return JSON.stringify(await sumUsage(await this.#keeper.folded(), filter, by));
+  async sumUsage(filter: Filter, by: Dimension[]): Promise<string | Refusal> {
+    const rows = await sumUsage(await this.#keeper.folded(), filter, by);
+    return isRefusal(rows) ? rows : JSON.stringify(rows);
   }
 
   async readSeries(window: SeriesWindow): Promise<Series> {

@@ -9,7 +9,7 @@ const MAX_CAPTURED_BYTES = 64 * 1024 * 1024;
 const MAX_CAPTURED_EXCHANGES = 1000;
 /** A row holds 2 MB. */
 const MAX_LINE_BYTES = 1_900_000;
-const PAGE_BYTES = 2 * 1024 * 1024;
+const PAGE_EXCHANGES = 4;
 
 export interface CaptureStatus {
   rule: CaptureRule | null;
@@ -83,13 +83,9 @@ export class Captures {
 
   page(afterSeq: number): { text: string; lastSeq: number } {
     this.expire();
-    const page = { text: '', lastSeq: afterSeq };
-    const query = 'SELECT seq, line FROM captures WHERE seq > ? ORDER BY seq';
-    for (const { seq, line } of this.#sql.exec<{ seq: number; line: string }>(query, afterSeq)) {
-      Object.assign(page, { text: page.text + line, lastSeq: seq });
-      if (page.text.length >= PAGE_BYTES) break;
-    }
-    return page;
+    const query = `SELECT seq, line FROM captures WHERE seq > ? ORDER BY seq LIMIT ${PAGE_EXCHANGES}`;
+    const rows = this.#sql.exec<{ seq: number; line: string }>(query, afterSeq).toArray();
+    return { text: rows.map(({ line }) => line).join(''), lastSeq: rows.at(-1)?.seq ?? afterSeq };
   }
 
   expire(): void {

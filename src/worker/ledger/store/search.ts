@@ -130,12 +130,13 @@ export async function listChanges(
   const byTask = filter.equal.task_id !== undefined;
   const stretches = byTask ? [{ firstSeq: 0, lastSeq: untilSeq }] : stretchesOf(books, filter, afterSeq);
   const query = `SELECT seq, ${ROW_COLUMNS} FROM records ${byTask ? 'INDEXED BY records_by_task' : 'NOT INDEXED'}
-    WHERE ${where} AND seq BETWEEN ? AND ? ORDER BY seq`;
+    WHERE ${where} AND seq BETWEEN ? AND ? ORDER BY seq LIMIT ?`;
   const rows: Row[] = [];
   let chars = 0;
   for (const [place, { firstSeq, lastSeq }] of stretches.entries()) {
     const range = [Math.max(firstSeq, afterSeq + 1), Math.min(lastSeq, untilSeq)];
-    for (const [seq, ...row] of books.sql.exec(query, ...where.values, ...range).raw<[number, ...Row]>()) {
+    const found = [...books.sql.exec(query, ...where.values, ...range, limit - rows.length).raw<[number, ...Row]>()];
+    for (const [seq, ...row] of found) {
       chars += (row.at(-1) as string).length;
       if (rows.push(row) >= limit || chars >= MAX_PAGE_CHARS) return { rows, throughSeq: seq };
     }

@@ -1,4 +1,5 @@
 import type { Dimension, Totals, UsageRow } from '../../../protocol/admin/ledger.ts';
+import type { Refusal } from '../wire.ts';
 import type { Books } from './books.ts';
 import { addTotals, TOTALS_OF_RECORDS, TOTALS_OF_ROLLUPS, zeroTotals } from './measures.ts';
 import { NO_NAME, USAGE_DAYS, USAGE_HOURS, USAGE_PEOPLE } from './rollups.ts';
@@ -8,6 +9,12 @@ import { ceilTo, DAY_MS, floorTo, HOUR_MS } from './time.ts';
 
 /** Records are summed this much at a time, with a pause for waiting requests after each. */
 const RECORD_PIECE_MS = 4 * HOUR_MS;
+
+const MAX_GROUPS = 50_000;
+const TOO_MANY_GROUPS: Refusal = {
+  refused: 'invalid_request',
+  message: `That is more than ${MAX_GROUPS} groups. Ask for a shorter range, a filter or fewer dimensions.`,
+};
 
 interface Level {
   table: string;
@@ -48,7 +55,7 @@ function rangeOf(
 
 type Sum = Totals & Record<Dimension, string | null>;
 
-function sumPiece(sql: SqlStorage, { table, ...range }: Piece, equal: Filter['equal'], by: Dimension[]): Iterable<Sum> {
+function sumPiece(sql: SqlStorage, { table, ...range }: Piece, equal: Filter['equal'], by: Dimension[]): Sum[] {
   const where = table
     ? whereOf({ equal }).and('start_ms >= ? AND start_ms < ?', range.sinceMs, range.untilMs)
     : whereOf({ equal, ...range });
@@ -58,7 +65,9 @@ function sumPiece(sql: SqlStorage, { table, ...range }: Piece, equal: Filter['eq
   );
   const groups = by.length > 0 ? `GROUP BY ${by.map((name) => (name === 'day' ? day : name))}` : '';
   const columns = [...names, table ? TOTALS_OF_ROLLUPS : TOTALS_OF_RECORDS];
-  return sql.exec<Sum>(`SELECT ${columns} FROM ${table ?? 'records'} WHERE ${where} ${groups}`, ...where.values);
+  const query = `SELECT ${columns} FROM ${table ?? 'records'} WHERE ${where} ${groups}
+    HAVING ${table ? 'total(requests)' : 'count(*)'} > 0 LIMIT ${MAX_GROUPS + 1}`;
+  return sql.exec<Sum>(query, ...where.values).toArray();
 }
 
 function compareGroups(by: Dimension[], a: UsageRow, b: UsageRow): number {
@@ -68,18 +77,18 @@ function compareGroups(by: Dimension[], a: UsageRow, b: UsageRow): number {
 }
 
 /** Totals of ended records, in the order of their groups. Fold first. */
-export async function sumUsage(books: Books, filter: Filter, by: Dimension[]): Promise<UsageRow[]> {
+export async function sumUsage(books: Books, filter: Filter, by: Dimension[]): Promise<UsageRow[] | Refusal> {
   const named = [...by, ...Object.keys(filter.equal)];
   const byRoute = named.every((name) => name === 'day' || USAGE_DAYS.by.includes(name));
   const levels = byRoute ? [USAGE_DAYS, USAGE_HOURS] : [USAGE_PEOPLE];
   const rows = new Map<string, UsageRow>();
   for (const piece of piecesOf(...rangeOf(filter, books.prunedBeforeMs.value), levels)) {
     for (const sum of sumPiece(books.sql, piece, filter.equal, by)) {
-      if (sum.requests === 0) continue;
       const id = JSON.stringify(by.map((name) => sum[name]));
       const row = rows.get(id) ?? { group: Object.fromEntries(by.map((name) => [name, sum[name]])), ...zeroTotals() };
       addTotals(row, sum);
       rows.set(id, row);
+      if (rows.size > MAX_GROUPS) return TOO_MANY_GROUPS;
     }
     if (!piece.table) await breathe();
   }
