@@ -5,7 +5,7 @@ export type Log = (line: string) => void;
 export function codeOf(error: unknown): string {
   const { code, name, cause } = error as NodeJS.ErrnoException;
   if (cause instanceof Error) return codeOf(cause);
-  return typeof code === 'string' ? code : name;
+  return (typeof code === 'string' ? code : name).replace(/\W/g, '_').slice(0, 64);
 }
 
 export function msSince(startMs: number): string {

@@ -1,7 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import querystring from 'node:querystring';
-import { pipeline } from 'node:stream/promises';
+import { finished, pipeline } from 'node:stream/promises';
 import type { Head, ProviderTunnelRequest } from '../protocol/runner-frames.ts';
 import { codeOf, type Log, msSince } from './log.ts';
 import type { Stream } from './stream.ts';
@@ -13,6 +13,8 @@ const AGENTS = { http: new http.Agent(AGENT_OPTIONS), https: new https.Agent(AGE
 
 /** These describe one connection, and Node writes its own. */
 const FRAMING_HEADERS = new Set(['host', 'connection', 'content-length', 'transfer-encoding', 'expect', 'upgrade']);
+
+const failure = (code: string): Error => Object.assign(new Error(code), { code });
 
 /** The URL of `path` under `base`, unless a server could read it as somewhere else. */
 export function confinedUrl(base: string, path: string): URL | undefined {
@@ -52,21 +54,18 @@ async function forward(stream: Stream, opening: ProviderTunnelRequest, url: URL)
   // The request reports its own failures, and a provider may well reply before it has read the whole body.
   pipeline(stream.body(), request).catch(() => {});
   try {
-    return await new Promise((resolve, reject) => {
-      let replied = false;
-      request.on('error', (error) => replied || reject(error));
-      request.on('response', (response) => {
-        replied = true;
-        const { statusCode = 0 } = response;
-        response.on('end', () => resolve(statusCode)).on('error', reject);
-        if (statusCode < 200 || statusCode > 599) {
-          response.destroy(Object.assign(new Error(), { code: 'INVALID_STATUS' }));
-          return;
-        }
-        stream.sendHead(statusCode, replyHeaders(response));
-        relay(response, stream);
-      });
+    const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
+      request.on('response', resolve).on('error', reject);
+      request.on('close', () => reject(failure('NO_REPLY')));
     });
+    const { statusCode = 0 } = response;
+    if (statusCode < 200 || statusCode > 599) response.destroy(failure('INVALID_STATUS'));
+    else {
+      stream.sendHead(statusCode, replyHeaders(response));
+      relay(response, stream);
+    }
+    await finished(response);
+    return statusCode;
   } finally {
     if (!request.writableFinished) request.destroy();
   }

@@ -121,6 +121,19 @@ test('an error names the hop that failed and no address, and a pool fails over',
   expect((await gateway.chat('pool')).status).toBe(200);
 });
 
+test.each([
+  ['not HTTP', 'SSH-2.0-OpenSSH\r\n'],
+  ['a switch of protocol', 'HTTP/1.1 101 Switching\r\nconnection: upgrade\r\nupgrade: x\r\n\r\n'],
+  ['a status that HTTP does not have', 'HTTP/1.1 999 Odd\r\ncontent-length: 0\r\n\r\n'],
+  ['nothing', ''],
+])('a provider that answers with %s fails that request alone', async (_, bytes) => {
+  provider.reply = ({ socket }) => socket.end(bytes);
+  expect(codeOf(await gateway.chat('m'))).toEqual([502, 'provider_unreachable']);
+  provider.reset();
+  expect((await gateway.chat('m')).status).toBe(200);
+  expect(runner.logs.filter((line) => line.startsWith('not connected'))).toEqual([]);
+});
+
 test("the provider's model list is read through the tunnel", async () => {
   const { providers } = await gateway.admin.call('getStatus');
   const up = Object.fromEntries(providers.map(({ name, up }) => [name, up]));

@@ -17,8 +17,9 @@ export interface Ending {
 export interface Errand {
   provider: string;
   claim: Omit<Claim, 'bodyBytes'>;
-  opening(assignment: Assignment): RunOpening | ProviderTunnelRequest;
-  body: Uint8Array;
+  opening(assignment: Assignment, bodyBytes: number): RunOpening | ProviderTunnelRequest;
+  /** Its owner empties this once it cannot be needed again, so that a long reply does not hold a large prompt. */
+  body: readonly Uint8Array[];
   signal: AbortSignal;
 }
 
@@ -26,6 +27,8 @@ export function noRunner({ provider, claim }: Pick<Errand, 'provider' | 'claim'>
   const wanted = claim.backend === null ? 'a tunnel to it' : `a backend named ${JSON.stringify(claim.backend)}`;
   return new GatewayError('no_runner', `No runner connected for the provider "${provider}" has ${wanted}.`);
 }
+
+const sizeOf = (parts: readonly Uint8Array[]): number => parts.reduce((sum, { length }) => sum + length, 0);
 
 function overloaded(message: string, cause?: unknown): GatewayError {
   return new GatewayError('overloaded', message, { headers: { 'retry-after': '1' }, cause });
@@ -35,7 +38,7 @@ function overloaded(message: string, cause?: unknown): GatewayError {
 export async function openChannel(env: Env, errand: Errand): Promise<Channel> {
   const { provider, body, signal } = errand;
   signal.throwIfAborted();
-  const claim = { ...errand.claim, bodyBytes: body.length };
+  const claim = { ...errand.claim, bodyBytes: sizeOf(body) };
   const response = await visitPool(env, provider, { role: 'caller', claim }).catch((cause) => {
     throw overloaded(`The runners of the provider "${provider}" cannot be reached just now.`, cause);
   });
@@ -103,7 +106,7 @@ export class Channel {
     }
     const chunks = this.#chunks;
     this.#chunks = [];
-    this.#flow?.inflow.used(chunks.reduce((sum, chunk) => sum + chunk.length, 0));
+    this.#flow?.inflow.used(sizeOf(chunks));
     return chunks;
   }
 
@@ -145,7 +148,8 @@ export class Channel {
     const send = (message: string | Uint8Array): void => sendIfOpen(this.#socket, message);
     this.assignment = assignment;
     this.#flow = { inflow: new Inflow(assignment.stream, send), outflow: new Outflow(assignment.stream, send) };
-    send(JSON.stringify(this.#errand.opening(assignment)));
-    this.#flow.outflow.write(this.#errand.body);
+    const { body } = this.#errand;
+    send(JSON.stringify(this.#errand.opening(assignment, sizeOf(body))));
+    for (const part of body) this.#flow.outflow.write(part);
   }
 }

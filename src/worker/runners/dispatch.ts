@@ -1,14 +1,11 @@
 import type { RunnerProvider } from '../../protocol/catalog.ts';
 import { isTerminal, type RunErrorCode, type RunEvent, type RunRequest } from '../../protocol/run.ts';
+import { encodeText } from '../bytes.ts';
 import type { Target } from '../catalog/route.ts';
-import type { Scope } from '../env.ts';
-import { GatewayError } from '../errors.ts';
+import type { Env, Scope } from '../env.ts';
 import { type Channel, type Ending, type Errand, noRunner, openChannel } from './channel.ts';
 import { EventLines } from './event-lines.ts';
 import { sendTicket } from './tickets.ts';
-
-/** A prompt that crashes its runner must not go on to crash them all. */
-const MAX_ATTEMPTS = 2;
 
 /** What a run is waiting for, named as in the provider's `*_timeout_s` settings. */
 type Phase = 'queue' | 'first_byte' | 'idle';
@@ -17,8 +14,8 @@ const errorEvent = (code: RunErrorCode, message: string): RunEvent => ({ type: '
 
 /** One try at a run, on one runner, under the provider's three timeouts. */
 class Attempt {
+  readonly provider: RunnerProvider;
   readonly #channel: Channel;
-  readonly #provider: RunnerProvider;
   readonly #lines = new EventLines();
   #phase: Phase = 'queue';
   #sinceMs = Date.now();
@@ -26,7 +23,7 @@ class Attempt {
 
   constructor(channel: Channel, provider: RunnerProvider) {
     this.#channel = channel;
-    this.#provider = provider;
+    this.provider = provider;
     this.#watch();
   }
 
@@ -50,7 +47,7 @@ class Attempt {
 
   timeoutEvent(): RunEvent {
     const setting = `${this.#phase}_timeout_s` as const;
-    const limit = `${this.#provider[setting]} s (${setting})`;
+    const limit = `${this.provider[setting]} s (${setting})`;
     if (this.#phase === 'queue') return errorEvent('queue_timeout', `No runner was free within ${limit}.`);
     return errorEvent('provider_timeout', `The run made no progress for ${limit}.`);
   }
@@ -63,9 +60,9 @@ class Attempt {
   /** A token only moves `#sinceMs`; the timer finds that out when it wakes. */
   #watch(): void {
     clearTimeout(this.#timer);
-    const leftMs = this.#sinceMs + this.#provider[`${this.#phase}_timeout_s`] * 1000 - Date.now();
+    const leftMs = this.#sinceMs + this.provider[`${this.#phase}_timeout_s`] * 1000 - Date.now();
     if (leftMs <= 0) this.#channel.close({ reason: 'timeout' });
-    else if (!this.#channel.ending) this.#timer = setTimeout(() => this.#watch(), leftMs);
+    else if (!this.#channel.ending) this.#timer = setTimeout(() => this.#watch(), Math.ceil(leftMs));
   }
 }
 
@@ -83,43 +80,43 @@ function endingEvent({ reason }: Ending, attempt: Attempt, errand: Errand): RunE
   }
 }
 
-async function* follow(first: Attempt, errand: Errand, again: () => Promise<Attempt>): AsyncIterable<RunEvent[]> {
+/** Another runner's try at a run whose own was lost, if that is safe and a pool will have it. */
+async function retry(env: Env, errand: Errand, attempt: Attempt, { reason }: Ending): Promise<Attempt | undefined> {
+  // Only once: a prompt that crashes its runner must not go on to crash them all.
+  if ((reason !== 'runner_lost' && reason !== 'pool_lost') || !attempt.repeatable || errand.claim.again) return;
+  errand.claim = { backend: errand.claim.backend, again: true };
+  const channel = await openChannel(env, errand).catch(() => undefined);
+  return channel && new Attempt(channel, attempt.provider);
+}
+
+async function* follow(env: Env, errand: Errand, first: Attempt): AsyncIterable<RunEvent[]> {
   let attempt = first;
   let started = false;
   try {
-    for (let attempts = 1; ; ) {
-      const arrived = await attempt.read();
-      if (errand.signal.aborted) return;
-      if (Array.isArray(arrived)) {
-        const batch: RunEvent[] = [];
-        for (const event of arrived) {
-          if (event.type !== 'start' || !started) batch.push(event);
-          started = true;
-          if (!isTerminal(event)) continue;
-          attempt.stop();
-          yield batch;
-          return;
-        }
-        if (batch.length) yield batch;
-        continue;
+    while (!errand.signal.aborted) {
+      let arrived = await attempt.read();
+      if (!Array.isArray(arrived)) {
+        attempt.stop();
+        const next = await retry(env, errand, attempt, arrived);
+        arrived = next ? [] : [endingEvent(arrived, attempt, errand)];
+        attempt = next ?? attempt;
       }
-      attempt.stop();
-      const lost = arrived.reason === 'runner_lost' || arrived.reason === 'pool_lost';
-      const next = lost && attempt.repeatable && attempts++ < MAX_ATTEMPTS && (await again().catch(ifRefused));
-      if (!next) {
-        if (!errand.signal.aborted) yield [endingEvent(arrived, attempt, errand)];
+      if (errand.signal.aborted) return;
+      if (!attempt.repeatable) errand.body = [];
+      const batch: RunEvent[] = [];
+      for (const event of arrived) {
+        if (event.type !== 'start' || !started) batch.push(event);
+        started = true;
+        if (!isTerminal(event)) continue;
+        attempt.stop();
+        yield batch;
         return;
       }
-      attempt = next;
+      if (batch.length) yield batch;
     }
   } finally {
     attempt.stop();
   }
-}
-
-/** When no other runner can take the run, the loss of the first is what the caller should hear of. */
-function ifRefused(error: unknown): undefined {
-  if (!(error instanceof GatewayError)) throw error;
 }
 
 /**
@@ -133,19 +130,15 @@ export async function startRun(
   request: RunRequest,
   signal: AbortSignal,
 ): Promise<AsyncIterable<RunEvent[]>> {
-  const body = new TextEncoder().encode(JSON.stringify(request));
   const { model, run_id } = request;
   const errand: Errand = {
     provider: providerName,
     claim: { backend: model, ticket: provider.dispatch === 'queue' ? run_id : undefined },
-    opening: ({ stream, backend }) => ({ type: 'run', stream, backend: backend ?? model, body_bytes: body.length }),
-    body,
+    opening: ({ stream, backend }, body_bytes) => ({ type: 'run', stream, backend: backend ?? model, body_bytes }),
+    body: [encodeText(JSON.stringify(request))],
     signal,
   };
-  const attempt = async (claim: Errand['claim']): Promise<Attempt> =>
-    new Attempt(await openChannel(env, { ...errand, claim }), provider);
-
-  const first = await attempt(errand.claim);
+  const first = new Attempt(await openChannel(env, errand), provider);
   if (errand.claim.ticket) ctx.waitUntil(sendTicket(env, { run_id, provider: providerName }));
-  return follow(first, errand, () => attempt({ backend: model, again: true }));
+  return follow(env, errand, first);
 }

@@ -8,7 +8,8 @@ export interface ProviderCall {
   /** Relative to the provider's base URL, with any query: `chat/completions?x=1`. */
   path: string;
   headers: Headers;
-  body: Uint8Array | null;
+  /** Parts are sent in order, without being joined. */
+  body: Uint8Array | Uint8Array[] | null;
   signal: AbortSignal;
 }
 
@@ -56,22 +57,25 @@ function reply({ status, headers }: Head, channel: Channel, errand: Errand): Res
  * `tunnel_unreachable`.
  */
 export async function fetchViaRunner(env: Env, provider: string, call: ProviderCall): Promise<Response> {
+  const { method, path, headers, signal } = call;
+  const hasBody = call.body !== null;
   const errand: Errand = {
     provider,
     claim: { backend: null },
-    opening: ({ stream }) => ({
+    opening: ({ stream }, bodyBytes) => ({
       type: 'request',
       stream,
-      method: call.method,
-      path: call.path,
-      headers: [...call.headers],
-      body_bytes: call.body?.length ?? null,
+      method,
+      path,
+      headers: [...headers],
+      body_bytes: hasBody ? bodyBytes : null,
     }),
-    body: call.body ?? new Uint8Array(),
-    signal: call.signal,
+    body: [call.body ?? []].flat(),
+    signal,
   };
   const channel = await openChannel(env, errand);
   const head = await channel.head();
+  errand.body = [];
   if ('reason' in head) throw failure(errand, head);
   return reply(head, channel, errand);
 }
