@@ -156,7 +156,10 @@ test('a refusal that comes before the body has been read is relayed', async () =
   expect([reply.status, reply.json()]).toEqual([413, { error: 'too large' }]);
 });
 
-test.each([[200, 'audio/wav'], [60, 'text/event-stream']])(
+test.each([
+  [200, 'audio/wav'],
+  [60, 'text/event-stream'],
+])(
   '%i MB of %s goes no faster than the caller reads it, and arrives whole',
   { timeout: 90_000 },
   async (megabytes, type) => {
