@@ -143,7 +143,7 @@ const placesIn = (node) =>
 
 test.each(Object.keys(SAMPLES))(
   'any value anywhere in a %s request gives a valid task or a 400 that names a field',
-  (api) => {
+  async (api) => {
     const decode = (body) => JSON.parse(JSON.stringify(CODECS[api](body, HEAD).call.task));
     expect(RunRequest.shape.task.parse(decode(SAMPLES[api]))).toEqual(decode(SAMPLES[api]));
     const anyValue = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.constantFrom(undefined, null, '', '__proto__', [], {}));
@@ -159,6 +159,6 @@ test.each(Object.keys(SAMPLES))(
         expect([error.status, error.param]).toEqual([400, expect.stringMatching(/^\w/)]);
       }
     });
-    fc.assert(property, { ...RUNS, numRuns: 1500 });
+    await fc.assert(property, { ...RUNS, numRuns: 1500 });
   },
 );
