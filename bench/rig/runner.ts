@@ -25,11 +25,17 @@ export async function prepareRunner(gateway: Gateway, plan: RunnerPlan): Promise
     killAtEnd(spawn(process.execPath, [CLI, 'runner', '--config', 'runner.toml'], { cwd, env, stdio: 'ignore' }));
 }
 
-export function untilConnected(gateway: Gateway, plan: RunnerPlan): Promise<unknown> {
-  const isConnected = async (): Promise<boolean> => {
+function untilConnections(gateway: Gateway, runner: string, count: number): Promise<unknown> {
+  const hasCount = async (): Promise<boolean> => {
     const { runners } = await gateway.admin.call('listRunners');
-    const connections = runners.find(({ name }) => name === plan.name)?.connections ?? [];
-    return plan.providers.every((name) => connections.some(({ provider }) => provider === name));
+    return runners.find(({ name }) => name === runner)?.connections.length === count;
   };
-  return until(`the runner ${plan.name} to connect`, isConnected, 60_000);
+  return until(`the runner ${runner} to have ${count} connections`, hasCount, 60_000);
 }
+
+/** A runner has a connection for each of its providers. */
+export const untilConnected = (gateway: Gateway, plan: RunnerPlan): Promise<unknown> =>
+  untilConnections(gateway, plan.name, plan.providers.length);
+
+export const untilDisconnected = (gateway: Gateway, plan: RunnerPlan): Promise<unknown> =>
+  untilConnections(gateway, plan.name, 0);

@@ -2,10 +2,10 @@ import type { ChildProcess } from 'node:child_process';
 import { freePort } from '../../test/support/http.ts';
 import { scratchDir } from '../rig/cleanup.ts';
 import { applyCatalog, type Gateway, startGateway } from '../rig/gateway.ts';
-import { prepareRunner, type RunnerPlan, untilConnected } from '../rig/runner.ts';
+import { prepareRunner, type RunnerPlan, untilConnected, untilDisconnected } from '../rig/runner.ts';
 import { catalogVersion, KEYS, runnerPlans } from './setup.ts';
 
-/** The time from a kill until the killed process's replacement was at work. */
+/** The time from a kill until new calls should be unaffected by it. */
 export interface Outage {
   of: 'gateway' | 'runner';
   from: number;
@@ -61,12 +61,15 @@ export class Cluster {
     await this.gateway.admin.call('resumeProvider', { params: { name: 'pool-b' } });
   }
 
-  killRunner(turn: number): Promise<void> {
+  /** The other runner goes on serving, so the outage lasts only until the gateway has noticed. */
+  async killRunner(turn: number): Promise<void> {
     const runner = this.runners[turn % this.runners.length] as Runner;
-    return this.#outage('runner', async () => {
-      await new Promise((exited) => runner.process.once('exit', exited).kill('SIGKILL'));
-      runner.process = runner.start();
+    await this.#outage('runner', async () => {
+      runner.process.kill('SIGKILL');
+      await untilDisconnected(this.gateway, runner.plan);
     });
+    runner.process = runner.start();
+    await this.#untilRunnersConnect();
   }
 
   killGateway(): Promise<unknown> {
@@ -74,15 +77,15 @@ export class Cluster {
       process.kill(this.gateway.pid, 'SIGKILL');
       await this.gateway.stop();
       await this.#startGateway();
+      await this.#untilRunnersConnect();
     });
     return this.ready;
   }
 
-  async #outage(of: Outage['of'], killAndReplace: () => Promise<void>): Promise<void> {
+  async #outage(of: Outage['of'], during: () => Promise<void>): Promise<void> {
     const outage = { of, from: performance.now(), until: Number.POSITIVE_INFINITY };
     this.outages.push(outage);
-    await killAndReplace();
-    await this.#untilRunnersConnect();
+    await during();
     outage.until = performance.now();
   }
 
