@@ -29,6 +29,9 @@ const MISTAKES = { none: 98, 'broken json': 1, 'unknown model': 1 };
 const ROUTES: Record<Route, number> = { direct: 40, pool: 20, tunnel: 15, queued: 10, unqueued: 15 };
 const KEYS: Record<KeyName, number> = { open: 64, budget: 25, narrow: 6, paced: 3, poor: 2 };
 
+const LONGEST_PROMPT_BYTES = 200_000;
+const TEXTS = [english, korean, code].map((text) => text(LONGEST_PROMPT_BYTES));
+
 /** All that one request, its caller and its provider will do. */
 export interface Plan {
   number: number;
@@ -40,7 +43,7 @@ export interface Plan {
   mistake: keyof typeof MISTAKES;
   fault: Fault;
   caller: keyof typeof CALLERS;
-  promptBytes: number;
+  promptLength: number;
   tokenCount: number;
 }
 
@@ -59,7 +62,7 @@ export function planOf(seed: string, number: number): Plan {
     mistake: random.weighted(MISTAKES),
     fault,
     caller: random.weighted(CALLERS),
-    promptBytes: random.below(100) === 0 ? 200_000 : 50 + random.below(2000),
+    promptLength: random.below(100) === 0 ? LONGEST_PROMPT_BYTES : 50 + random.below(2000),
     tokenCount: 2 + random.below(12),
   };
 }
@@ -71,9 +74,8 @@ export function tokensOf({ number, tokenCount, caller }: Plan): string[] {
   return Array.from({ length: tokenCount }, (_, index) => `[${number}.${index} 한${padding}]`);
 }
 
-export function promptOf({ number, promptBytes }: Plan): string {
-  const text = [english, korean, code][number % 3] ?? english;
-  return `soak#${number}# ${text(promptBytes, String(number))}`;
+export function promptOf({ number, promptLength }: Plan): string {
+  return `soak#${number}# ${TEXTS[number % TEXTS.length]?.slice(0, promptLength)}`;
 }
 
 export const numberIn = (request: string): number => Number(/soak#(\d+)#/.exec(request)?.[1]);

@@ -12,7 +12,7 @@ import { type Plan, planOf } from './plan.ts';
 import { type SoakProvider, startSoakProvider } from './provider.ts';
 import { POOL_SLOTS } from './setup.ts';
 
-const CATALOG_CHANGE_MS = 2000;
+const REQUESTS_PER_CATALOG = 250;
 
 export interface SoakSettings {
   requests: number;
@@ -52,13 +52,13 @@ class Soak {
       while (this.#next < end) await this.#send(planOf(seed, this.#next++));
     };
     const disrupt = async (): Promise<void> => {
-      let changedAt = performance.now();
+      let changedAt = first;
       for (let done = 0; this.#next < end || done < kills.length; await sleep(20)) {
         const isDue = this.#next >= first + ((end - first) * (done + 1)) / (kills.length + 1);
         if (isDue) await kills[done++]?.();
-        if (performance.now() - changedAt < CATALOG_CHANGE_MS) continue;
+        if (this.#next - changedAt < REQUESTS_PER_CATALOG) continue;
         await this.#cluster.changeCatalogWhileDraining();
-        changedAt = performance.now();
+        changedAt = this.#next;
       }
     };
     await Promise.all([disrupt(), ...Array.from({ length: callers }, oneCaller)]);
