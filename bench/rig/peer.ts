@@ -1,7 +1,7 @@
-import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
+import { installPackages } from './packages.ts';
 import { startScript, type Target } from './workerd.ts';
 
 const PACKAGE = '@portkey-ai/gateway';
@@ -22,10 +22,7 @@ function withoutLauncher(bundle: string): string {
 }
 
 async function install(): Promise<void> {
-  console.error(`  installing ${PACKAGE} ${VERSION} into .cache (--no-peer leaves it out)`);
-  mkdirSync(DIR, { recursive: true });
-  writeFileSync(join(DIR, 'package.json'), JSON.stringify({ private: true, dependencies: { [PACKAGE]: VERSION } }));
-  execFileSync('npm', ['install', '--ignore-scripts', '--loglevel=error'], { cwd: DIR, stdio: ['ignore', 2, 2] });
+  installPackages(DIR, { [PACKAGE]: VERSION });
   const contents = withoutLauncher(readFileSync(join(DIR, 'node_modules', PACKAGE, 'build/start-server.js'), 'utf8'));
   await build({
     stdin: { contents, resolveDir: DIR },

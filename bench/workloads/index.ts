@@ -2,6 +2,7 @@ import { asWorkload } from '../measure/compare.ts';
 import type { Workload } from '../workload.ts';
 import { concurrencyWorkloads } from './concurrency.ts';
 import { large, small, stream } from './core.ts';
+import { estimates } from './estimates.ts';
 import { hugeWorkloads } from './huge.ts';
 import { ledgerWorkloads } from './ledger.ts';
 import { normalizedComparisons } from './normalized.ts';
@@ -19,5 +20,6 @@ export const workloads: Workload[] = [
   ...hugeWorkloads,
   ...ledgerWorkloads,
   prefixCache,
+  estimates,
   ...startUpWorkloads,
 ];

@@ -141,6 +141,11 @@ describe('a reply that does not finish', () => {
     expect(await t.gateway.recordOf(reply)).toMatchObject({ outcome: 'truncated', finish_reason: null });
   });
 
+  test('is recorded as truncated when its JSON stops halfway', async () => {
+    t.provider.reply = replyJson('{"choices":[{"message":');
+    expect((await t.gateway.recordOf(await t.gateway.chat('m'))).outcome).toBe('truncated');
+  });
+
   test('keeps an error frame, and is recorded as a provider error', async () => {
     const parts = [chunk({ content: 'a' }), data({ error: { message: 'out of memory', type: 'server_error' } }), DONE];
     t.provider.reply = replyStream(...parts);

@@ -34,6 +34,8 @@ export class ReplyNotes {
   finishReason: string | null = null;
   /** The provider has said that its reply is complete. */
   ended = false;
+  /** The reply was to be one JSON document, and is not. */
+  cutShort = false;
 
   readonly #spends: Endpoint['spends'];
   readonly #reported: ReportedUsage = {};

@@ -26,13 +26,16 @@ export function dialectFor(endpoint: Endpoint, notes: ReplyNotes, onIds?: (ids: 
   return (event) => noteUsage(notes, event.usage);
 }
 
-function readDocument(text: string, notes: ReplyNotes, dialect: Dialect): void {
+/** Says whether it was JSON. */
+function readDocument(text: string, notes: ReplyNotes, dialect: Dialect): boolean {
   try {
     const event: Fields = fields(JSON.parse(text));
     if (isError(event)) noteError(notes, event);
     dialect(event);
+    return true;
   } catch {
     notes.parseError('invalid_json', text);
+    return false;
   }
 }
 
@@ -99,7 +102,9 @@ function documentReader(notes: ReplyNotes, maxBytes: number, read: (text: string
 export function jsonReader(endpoint: Endpoint, notes: ReplyNotes, dialect: Dialect): ReplyReader {
   // Vectors and images make up nearly all of the other replies, and the ledger wants none of that.
   const maxBytes = endpoint.spends === 'input_and_output' ? MAX_PARSED_BYTES : EDGE_BYTES;
-  return documentReader(notes, maxBytes, (text) => readDocument(text, notes, dialect));
+  return documentReader(notes, maxBytes, (text) => {
+    notes.cutShort = !readDocument(text, notes, dialect);
+  });
 }
 
 export function errorReader(notes: ReplyNotes): ReplyReader {

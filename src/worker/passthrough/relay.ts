@@ -106,7 +106,8 @@ export async function relay(
     await watch.ended();
     return new Response(null, init);
   }
-  if (kind === 'events' && !rewriter) {
+  // A runner's bytes pass through JavaScript anyway, and the loop below keeps its flow control.
+  if (kind === 'events' && !rewriter && !target.provider.via) {
     const { readable, writable } = new IdentityTransformStream();
     exchange.ctx.waitUntil(pipeEvents(exchange, body, writable, watch));
     return new Response(readable, init);

@@ -77,7 +77,7 @@ export class ReplyWatch {
     if (this.#isError) notes.fail('provider_error', `The provider answered ${record.status}.`);
     if (notes.failed) return this.#settle('provider_error');
     // SGLang reports a request that it dropped as a finish.
-    const isCut = (this.#needsFinish && !notes.ended) || notes.finishReason === 'abort';
+    const isCut = (this.#needsFinish && !notes.ended) || notes.cutShort || notes.finishReason === 'abort';
     return this.#settle(isCut ? 'truncated' : 'ok');
   }
 

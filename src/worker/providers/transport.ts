@@ -46,16 +46,8 @@ export function credentialHeaders(
 
 async function send(env: Env, name: string, provider: OpenAiProvider, request: ProviderRequest): Promise<Response> {
   const { method, path, headers, signal } = request;
+  if (provider.via) return fetchViaRunner(env, name, { ...request, headers: new Headers(headers) });
   const body = request.body && new Blob(request.body);
-  if (provider.via) {
-    return fetchViaRunner(env, name, {
-      method,
-      path,
-      signal,
-      headers: new Headers(headers),
-      body: (await body?.bytes()) ?? null,
-    });
-  }
   const [url, init] = [`${provider.url}/${path}`, { method, headers, body, signal, redirect: 'manual' }];
   if (!provider.vpc) return fetch(url, init);
   const network = vpcBinding(env, provider.vpc);
