@@ -176,7 +176,9 @@ test('a runner that follows Ollama serves a model with or without :latest, and t
   for (const model of ['llama3.2', 'llama3.2:latest']) expect(contentOf(await ask(gateway, model))).toBe('llama3.2');
   expect(codeOf(await ask(gateway, 'qwen3:8b'))).toEqual([503, 'no_runner']);
   ollama.models.push('qwen3:8b');
-  await expect.poll(async () => (await connections(gateway))[0].backends).toHaveLength(2);
+  await expect
+    .poll(async () => (await connections(gateway))[0].backends)
+    .toMatchObject([{ name: 'llama3.2', alias: 'llama3.2:latest' }, { name: 'qwen3:8b' }]);
   expect(contentOf(await ask(gateway, 'qwen3:8b'))).toBe('qwen3:8b');
 });
 

@@ -9,7 +9,15 @@ export const RunnerConnection = z.object({
   version: z.string(),
   draining: z.boolean(),
   tunnel: z.boolean(),
-  backends: z.array(z.object({ name: z.string(), adapter: z.string(), slots: z.int(), busy: z.int() })),
+  backends: z.array(
+    z.object({
+      name: z.string(),
+      alias: z.string().optional().describe('Another name that it answers to.'),
+      adapter: z.string(),
+      slots: z.int(),
+      busy: z.int(),
+    }),
+  ),
 });
 export type RunnerConnection = z.output<typeof RunnerConnection>;
 

@@ -104,8 +104,9 @@ export class RunnerPool extends DurableObject<Env> {
       version: offer.version,
       draining,
       tunnel: offer.tunnel,
-      backends: offer.backends.map(({ name, adapter, slots }) => ({
+      backends: offer.backends.map(({ name, alias, adapter, slots }) => ({
         name,
+        alias,
         adapter,
         slots,
         busy: this.#scheduler.busy(socket, name),
