@@ -24,7 +24,7 @@ export function SignIn({ problem, signIn }: { problem?: string; signIn: (token: 
         </Button>
       </form>
       <p class="footnote">
-        <code>iop dev</code> and the first <code>iop deploy</code> print the admin token.
+        <code>iop dev</code> prints the admin token; <code>iop deploy</code> names the file that holds it.
       </p>
     </main>
   );

@@ -51,12 +51,14 @@ const UNITS = [
 ] as const;
 const relativeTime = new Intl.RelativeTimeFormat('en-US');
 
-export function relative(at: string): string {
-  const aheadMs = Date.parse(at) - Date.now();
-  const unit = UNITS.find(([, ms]) => Math.abs(aheadMs) >= ms);
-  if (unit) return relativeTime.format(Math.round(aheadMs / unit[1]), unit[0]);
-  return aheadMs > 5000 ? 'within a minute' : 'just now';
+function distance(ms: number, direction: 1 | -1): string | undefined {
+  const unit = UNITS.find(([, unitMs]) => ms >= unitMs);
+  return unit && relativeTime.format(direction * Math.round(ms / unit[1]), unit[0]);
 }
+
+// Two functions, so that a browser whose clock is behind never puts a past event in the future.
+export const ago = (at: string): string => distance(Date.now() - Date.parse(at), -1) ?? 'just now';
+export const fromNow = (at: string): string => distance(Date.parse(at) - Date.now(), 1) ?? 'within a minute';
 
 /** The UTC date, as 2027-01-31. */
 export const utcDate = (ms: number): string => new Date(ms).toISOString().slice(0, 10);

@@ -17,7 +17,7 @@ export function Dialog({ title, drawer, onClose, children }: DialogProps & { dra
   useLayoutEffect(() => {
     const dialog = element.current;
     dialog?.showModal();
-    dialog?.querySelector<HTMLElement>('input, select')?.focus();
+    dialog?.querySelector<HTMLElement>('input, select, .copyable button')?.focus();
     // Closing, unlike removal, hands the focus back to whatever opened it.
     return () => dialog?.close();
   }, []);

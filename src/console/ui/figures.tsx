@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { Count } from '../../protocol/record.ts';
-import { count, fullTime, NONE, relative } from '../lib/format.ts';
+import { ago, count, fullTime, NONE } from '../lib/format.ts';
 
 type Format = (value: number) => string;
 
@@ -68,10 +68,10 @@ export function Bar({ whole, parts }: { whole: number; parts: Record<string, num
   );
 }
 
-export function Relative({ at }: { at: string }): VNode {
+export function Ago({ at }: { at: string }): VNode {
   return (
     <time dateTime={at} title={fullTime(at)}>
-      {relative(at)}
+      {ago(at)}
     </time>
   );
 }

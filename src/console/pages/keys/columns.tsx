@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import type { KeyInfo } from '../../../protocol/admin/keys.ts';
-import { compact, count, relative, usd } from '../../lib/format.ts';
+import { compact, count, fromNow, usd } from '../../lib/format.ts';
 import { href } from '../../lib/view.ts';
-import { Bar, Relative, Status } from '../../ui/figures.tsx';
+import { Ago, Bar, Status } from '../../ui/figures.tsx';
 import { type Column, TwoLines } from '../../ui/table.tsx';
 
 const PERIODS = { day: 'today', month: 'this month' };
@@ -60,14 +60,14 @@ function Activity(key: KeyInfo): VNode {
   const endedAt = revoked_at ?? (hasExpired(key) ? expires_at : null);
   if (endedAt) {
     return (
-      <TwoLines under={<Relative at={endedAt} />}>
+      <TwoLines under={<Ago at={endedAt} />}>
         <Status tone="idle" text={revoked_at ? 'Revoked' : 'Expired'} />
       </TwoLines>
     );
   }
-  const lastUse = last_used_at ? <Relative at={last_used_at} /> : <span class="muted">Never</span>;
+  const lastUse = last_used_at ? <Ago at={last_used_at} /> : <span class="muted">Never</span>;
   return (
-    <TwoLines under={expires_at && `Expires ${relative(expires_at)}`}>
+    <TwoLines under={expires_at && `Expires ${fromNow(expires_at)}`}>
       {running ? <Status tone="busy" text={`${count(running)} running`} /> : lastUse}
     </TwoLines>
   );
@@ -75,16 +75,15 @@ function Activity(key: KeyInfo): VNode {
 
 export const KEY_COLUMNS: Column<KeyInfo>[] = [
   {
-    label: 'Name',
-    cell: ({ name, hint }) => (
-      <TwoLines under={hint ? <span class="mono">…{hint}</span> : 'Imported'}>
+    label: 'Name and team',
+    cell: ({ name, team, hint }) => (
+      <TwoLines under={[hint ? `…${hint}` : 'Imported', team].filter(Boolean).join(' · ')}>
         <a class="name" href={href('requests', { key: name })} title={`The requests of ${name}`}>
           {name}
         </a>
       </TwoLines>
     ),
   },
-  { label: 'Team', cell: ({ team }) => <span class={team ? 'clip' : 'muted'}>{team ?? 'None'}</span> },
   {
     label: 'Models',
     cell: ({ models }) => (

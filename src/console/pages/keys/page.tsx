@@ -108,17 +108,18 @@ export function Keys({ params }: View): VNode {
         <Segments
           label="Keys to show"
           choices={{
-            active: `Active ${count(activeCount)}`,
-            inactive: `Inactive ${count(all.length - activeCount)}`,
+            active: `Active (${count(activeCount)})`,
+            inactive: `Inactive (${count(all.length - activeCount)})`,
           }}
           chosen={tab}
           onChoose={(show) => go('keys', { ...params, show })}
         />
         <input
           type="search"
+          class="key-search"
           aria-label="Find a key or team"
-          placeholder="Find a key or team"
-          defaultValue={params.search}
+          placeholder="Find a key"
+          value={params.search ?? ''}
           onInput={(event) => location.replace(href('keys', { ...params, search: event.currentTarget.value }))}
         />
       </div>

@@ -3,7 +3,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type uPlot from 'uplot';
 import type { AdminOutput } from '../../../client/admin.ts';
 import type { SeriesPoint } from '../../../protocol/admin/ledger.ts';
-import { day, minute, NONE } from '../../lib/format.ts';
+import { DAY_MS, day, minute, NONE, utcDate } from '../../lib/format.ts';
 import { onThemeChange } from '../../lib/theme.ts';
 import { Estimate } from '../../ui/figures.tsx';
 import { Card } from '../../ui/layout.tsx';
@@ -18,6 +18,9 @@ export interface ChartSpec {
 }
 
 const STEPS_BY_KEY: Record<string, number> = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
+
+const stepName = (atMs: number, stepMs: number): string =>
+  stepMs === DAY_MS ? `${utcDate(atMs)} UTC` : `${day(atMs)}, ${minute(atMs)} – ${minute(atMs + stepMs)}`;
 
 /** The legend is also the readout: it has the window's figures, or those of the step under the pointer or keyboard. */
 export function Chart({ chart, data }: { chart: ChartSpec; data: AdminOutput<'getSeries'> }): VNode {
@@ -55,7 +58,7 @@ export function Chart({ chart, data }: { chart: ChartSpec; data: AdminOutput<'ge
   }
 
   const point = step === undefined ? undefined : data.points[step];
-  const when = point && `${day(point.at)}, ${minute(point.at)} – ${minute(Date.parse(point.at) + spec.stepMs)}`;
+  const when = point && stepName(Date.parse(point.at), spec.stepMs);
   const readings = chart.series.map(({ label, paint, read }) => {
     const value = read(point ?? data.total);
     return {

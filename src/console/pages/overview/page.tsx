@@ -86,15 +86,17 @@ function Stats({ total }: { total: SeriesPoint }): VNode {
         </Stat>
       ) : (
         <Stat label="Cost" value={NONE}>
-          no priced model was used
+          no priced usage
         </Stat>
       )}
     </dl>
   );
 }
 
-function ProviderStrip(): VNode {
-  const { data } = useProviders();
+function ProviderStrip(): VNode | null {
+  const { data, problem } = useProviders();
+  // Health that could not be refreshed would mislead; the charts' own query reports the outage.
+  if (problem || data?.providers.length === 0) return null;
   return (
     <ul class="provider-strip" aria-label="Providers">
       {data?.providers.map((provider) => (

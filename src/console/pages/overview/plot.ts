@@ -1,7 +1,7 @@
 import uPlot from 'uplot';
 import { DAY_MS, day, minute } from '../../lib/format.ts';
 
-const HEIGHT_PX = 168;
+const HEIGHT_PX = 196;
 const AXIS_FONT = '11px Inter, sans-serif';
 
 /** The names of the colours in base.css. An estimate is hatched as well. */
@@ -91,7 +91,7 @@ export function drawPlot(host: HTMLElement, spec: PlotSpec, onPoint: (step: numb
       },
       {
         ...axis,
-        size: 52,
+        size: 56,
         space: 32,
         incrs: Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat(),
         grid: { stroke: colour(host, 'line'), width: 1 },

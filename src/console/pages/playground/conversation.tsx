@@ -50,7 +50,12 @@ export function ConversationProvider({ children }: { children: ComponentChildren
 
   async function answer(turn: Turn, callerKey: string): Promise<void> {
     const controller = new AbortController();
-    const redraw = (): void => setTurns((all) => [...all]);
+    let frame = 0;
+    // Once a frame, however fast the tokens come: a layout for each would leave no time to press Stop.
+    const redraw = (): void => {
+      cancelAnimationFrame(frame);
+      frame = requestAnimationFrame(() => setTurns((all) => [...all]));
+    };
     running.current = controller;
     try {
       await chat({ key: callerKey, body: turn.body, signal: controller.signal }, turn, redraw);

@@ -65,9 +65,9 @@ function ProviderCard(props: { provider: ProviderStatus; all: ProviderStatus[]; 
       </header>
       <Facts
         facts={{
-          Open: max_concurrency ? `${count(running)} of ${count(max_concurrency)}` : count(running),
-          Probe: duration(provider.latency_ms),
-          Models: models.join(', ') || 'None',
+          Running: max_concurrency ? `${count(running)} of ${count(max_concurrency)}` : count(running),
+          'Probe time': duration(provider.latency_ms),
+          Models: models.length ? models.map((model) => <div key={model}>{model}</div>) : 'None',
         }}
       />
       {provider.detail && <p class={provider.up ? 'notice' : 'problem'}>{provider.detail}</p>}
@@ -97,7 +97,7 @@ export function Providers(): VNode {
       title="Providers"
       note={
         providers.length
-          ? `${providers.filter(({ up }) => up).length} of ${plural(providers.length, 'provider')} up, as the Worker sees them. Catalog version ${status.data?.catalog_version}`
+          ? `${providers.filter(({ up }) => up).length} of ${plural(providers.length, 'provider')} up in catalog version ${status.data?.catalog_version}`
           : 'The servers behind your models'
       }
       actions={

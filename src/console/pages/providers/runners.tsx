@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { RunnerConnection, RunnerInfo } from '../../../protocol/admin/runners.ts';
 import { textOf } from '../../lib/form.ts';
-import { relative } from '../../lib/format.ts';
+import { ago } from '../../lib/format.ts';
 import { useSession } from '../../lib/session.ts';
 import { useQuery } from '../../lib/use-query.ts';
 import { Button, Checkboxes, Field } from '../../ui/controls.tsx';
@@ -20,7 +20,7 @@ function Presence({ connections }: RunnerInfo): VNode {
   if (!first) return <Status tone="idle" text="Offline" />;
   const draining = connections.every((connection) => connection.draining);
   return (
-    <TwoLines under={`${relative(first.connected_at)}, version ${first.version}`}>
+    <TwoLines under={`${ago(first.connected_at)}, version ${first.version}`}>
       <Status tone={draining ? 'busy' : 'good'} text={draining ? 'Draining' : 'Connected'} />
     </TwoLines>
   );
@@ -32,7 +32,7 @@ const offers = ({ provider, tunnel, backends }: RunnerConnection): VNode[] => [
     <div key={name}>
       {name}{' '}
       <span class="muted">
-        {adapter}, {busy} of {slots} busy
+        by {adapter}, {busy} of {slots} slots busy
       </span>
     </div>
   )),

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { Attempt, Count, LedgerRecord, Source, ToolCallTrace } from '../../../protocol/record.ts';
-import { duration, fullTime, plural, usd } from '../../lib/format.ts';
+import { count, duration, fullTime, plural, usd } from '../../lib/format.ts';
 import { href } from '../../lib/view.ts';
 import { Copyable } from '../../ui/controls.tsx';
 import { Dialog } from '../../ui/dialog.tsx';
@@ -10,10 +10,18 @@ import { OUTCOMES, OutcomeStatus } from './outcome.tsx';
 import { useRecord } from './use-record.ts';
 
 const SOURCES: Record<Source, string> = {
-  provider_reported: 'Reported by the provider',
+  provider_reported: 'Provider-reported',
   estimated: 'Estimated by IOP',
   mixed: 'Partly estimated',
   unavailable: 'Not known',
+};
+
+// No provider reports a cost: it is the catalog's price for the counts.
+const COST_SOURCES: Record<Source, string> = {
+  provider_reported: 'From reported counts',
+  estimated: 'From estimated counts',
+  mixed: 'Partly estimated',
+  unavailable: 'No price, or no counts',
 };
 
 function Part({ title, children }: { title: string; children: ComponentChildren }): VNode {
@@ -59,13 +67,13 @@ function Timing({ timing }: LedgerRecord): VNode {
 }
 
 function UsageSources({ usage, cost_usd }: LedgerRecord): VNode {
-  const line = (label: string, figure: Count, format?: (value: number) => string): VNode => (
+  const line = (label: string, figure: Count, format = count, sources = SOURCES): VNode => (
     <tr>
       <th scope="row">{label}</th>
       <td class="number">
         <Figure of={figure} format={format} />
       </td>
-      <td class="muted">{SOURCES[figure.source]}</td>
+      <td class="muted">{sources[figure.source]}</td>
     </tr>
   );
   return (
@@ -79,7 +87,7 @@ function UsageSources({ usage, cost_usd }: LedgerRecord): VNode {
           {line('Reasoning', usage.reasoning_tokens)}
           {usage.reasoning_tokens_estimated.value !== null &&
             line('Visible reasoning', usage.reasoning_tokens_estimated)}
-          {line('Cost', cost_usd, usd)}
+          {line('Cost', cost_usd, usd, COST_SOURCES)}
         </tbody>
       </table>
     </Part>

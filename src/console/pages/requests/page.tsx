@@ -16,6 +16,9 @@ import { Filters, isFiltered, recordFilter } from './filters.tsx';
 import { OutcomeStatus } from './outcome.tsx';
 
 const REFRESH_MS = 2000;
+const LIVE = { tone: 'good', text: 'Live' } as const;
+const RETRYING = { tone: 'busy', text: 'Retrying' } as const;
+const PAUSED = { tone: 'idle', text: 'Paused' } as const;
 
 /** What a reader scanning the list would want to open a request for. */
 function remark({ status, attempts, tool_calls, parse_errors }: LedgerRecord): VNode | string | undefined {
@@ -93,7 +96,7 @@ export function Requests({ item, params }: View): VNode {
         <>
           {!cursor && (
             <Button kind="quiet" label="Live updates" pressed={live} onClick={() => setPaused(!paused)}>
-              <Status tone={live ? 'good' : 'idle'} text={live ? 'Live' : 'Paused'} />
+              <Status {...(paused ? PAUSED : list.problem ? RETRYING : LIVE)} />
             </Button>
           )}
           {exportAs('csv')}

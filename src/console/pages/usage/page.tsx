@@ -165,7 +165,7 @@ export function Usage({ params }: View): VNode {
         />
       }
     >
-      <div class="row spread">
+      <div class="row spread usage-controls">
         <div class="row">
           <Segments
             label="Group by"
