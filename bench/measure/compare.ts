@@ -14,7 +14,7 @@ import { loneLatenciesMs } from './latency.ts';
 import { alternate, applyLoad, type Load, type Round } from './load.ts';
 import { reportProfile } from './profile.ts';
 import { median } from './statistics.ts';
-import { callerOf, gatewaySubject, type Subject } from './subject.ts';
+import { callerOf, floorSubject, gatewaySubject, type Subject } from './subject.ts';
 
 /** A workload that is the same call many times over, through the gateway and through the floor. */
 export interface Comparison {
@@ -57,7 +57,7 @@ async function startRig(
   const url = `${provider.origin}/v1`;
   const subjects: Rig['subjects'] = [
     gatewaySubject(gateway, route),
-    { name: 'floor', target: await startFloor(`${url}/chat/completions`), keeps: 'bytes', requestIds: [] },
+    floorSubject(await startFloor(`${url}/chat/completions`)),
   ];
   if (core && settings.peer)
     subjects.push({ name: 'peer', target: await startPeer(url), keeps: 'text', requestIds: [] });
@@ -146,7 +146,7 @@ export async function compare(
   }
 
   await checkRecords(
-    gateway.admin,
+    gateway,
     iop.requestIds,
     (record) => record.outcome === 'ok' && (usage === 'any' || record.usage.input_tokens.source === usage),
   );

@@ -18,6 +18,10 @@ export function gatewaySubject(target: Target, route: Route): Subject {
   return { name: 'iop', target, keeps, requestIds: [] };
 }
 
+export function floorSubject(target: Target): Subject {
+  return { name: 'floor', target, keeps: 'bytes', requestIds: [] };
+}
+
 export function replaced(bytes: Buffer, text: string, replacement: string): Buffer {
   return Buffer.from(bytes.toString('latin1').replaceAll(text, replacement), 'latin1');
 }

@@ -19,6 +19,7 @@ export interface GatewayOptions extends Partial<Omit<RuntimeOptions, 'secrets'>>
 
 export interface Gateway extends Workerd {
   admin: AdminClient;
+  startedAt: string;
 }
 
 export async function applyCatalog(admin: AdminClient, catalog: CatalogInput): Promise<void> {
@@ -28,6 +29,7 @@ export async function applyCatalog(admin: AdminClient, catalog: CatalogInput): P
 
 /** The deployable bundle, with keys and the ledger on. */
 export async function startGateway({ catalog, key, inspect, ...runtime }: GatewayOptions): Promise<Gateway> {
+  const startedAt = new Date().toISOString();
   const workerd = await startWorkerd({
     ...runtime,
     secrets: { IOP_ADMIN_TOKEN: ADMIN_TOKEN },
@@ -42,5 +44,5 @@ export async function startGateway({ catalog, key, inspect, ...runtime }: Gatewa
     const made = await admin.call('createKey', { body: { name: 'bench', ...key } });
     workerd.headers.authorization = `Bearer ${made.key}`;
   }
-  return { ...workerd, admin };
+  return { ...workerd, admin, startedAt };
 }

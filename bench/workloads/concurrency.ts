@@ -1,9 +1,10 @@
 import { applyLoad } from '../measure/load.ts';
-import { memoryDuring } from '../measure/memory.ts';
-import { callerOf, gatewaySubject } from '../measure/subject.ts';
+import { memoryDuring, rssGrowthMb } from '../measure/memory.ts';
+import { callerOf, floorSubject, gatewaySubject } from '../measure/subject.ts';
 import { startProvider } from '../rig/provider.ts';
 import { checkRecords } from '../rig/records.ts';
 import { type Route, startRoute } from '../rig/routes.ts';
+import { startFloor } from '../rig/workerd.ts';
 import { conversation } from '../traffic/requests.ts';
 import { english } from '../traffic/texts.ts';
 import { streamed } from '../traffic/traffic.ts';
@@ -35,11 +36,14 @@ function manyStreams(name: string, route: Route, streams: number, seconds: numbe
         mostOpen = Math.max(mostOpen, open.size);
         open.delete(stream);
       };
-      const memory = await memoryDuring(gateway, () =>
-        applyLoad(countedCall, { callers, durationMs: 0, rampMs: streamMs / 5 }),
-      );
-      await checkRecords(gateway.admin, subject.requestIds);
-      return { completed: subject.requestIds.length, most_open_at_once: mostOpen, ...memory };
+      const load = { callers, durationMs: 0, rampMs: streamMs / 5 };
+      const memory = await memoryDuring(gateway, () => applyLoad(countedCall, load));
+      await checkRecords(gateway, subject.requestIds);
+
+      const floor = await startFloor(provider.origin);
+      const floorCall = callerOf(floorSubject(floor), traffic);
+      const floor_rss_growth_mb = await rssGrowthMb(floor.pid, () => applyLoad(floorCall, load));
+      return { completed: subject.requestIds.length, most_open_at_once: mostOpen, ...memory, floor_rss_growth_mb };
     },
   };
 }

@@ -80,7 +80,7 @@ function hugeReply(kind: string, describe: () => HugeReply, route: Route = 'dire
         const reply = await readSlowly(gateway, call);
         const isRight = reply.complete && reply.checksum === sent.reduce((sum, part) => crc32(part, sum), 0);
         if (!isRight) throw new Error(`the reply was not the provider's: ${describeReply(reply)}`);
-        await checkRecords(gateway.admin, [reply.requestId]);
+        await checkRecords(gateway, [reply.requestId]);
       });
     },
   };
@@ -106,7 +106,7 @@ function hugeUploads(kind: string, callOf: (bytes: number) => Call): Workload {
       if (wrong) throw new Error(`an upload was neither served nor refused as overloaded: ${describeReply(wrong)}`);
       if (served.length === 0) throw new Error('every upload was refused');
       const ids = replies.map(({ requestId }) => requestId);
-      await checkRecords(gateway.admin, ids, ({ outcome, status }) => outcome === 'ok' || status === 503);
+      await checkRecords(gateway, ids, ({ outcome, status }) => outcome === 'ok' || status === 503);
       return { served: served.length, refused: refused.length, ...memory };
     },
   };

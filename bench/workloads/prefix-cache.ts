@@ -7,8 +7,8 @@ import type { Message } from '../traffic/requests.ts';
 import { english } from '../traffic/texts.ts';
 import type { Figures, Settings, Workload } from '../workload.ts';
 
-const SYSTEM_BYTES = 400;
-const TURN_BYTES = 300;
+const SYSTEM_BYTES = 1000;
+const TURN_BYTES = 400;
 
 interface Completion {
   choices: [{ message: { content: string } }];
@@ -43,9 +43,12 @@ async function hitRate(choose: Chooser, { quick }: Settings): Promise<number> {
   return cached / (cached + evaluated);
 }
 
-/** A new server, so that its cache is empty. */
+/**
+ * A new server, so that its cache is empty. Left to match slots by similarity, it would overwrite one conversation
+ * with another that shares its system prompt, and the single server would be too easy to equal.
+ */
 async function emptyServer(): Promise<string> {
-  const { url, stop } = await startLlama({ args: ['--parallel', '1'] });
+  const { url, stop } = await startLlama({ args: ['--parallel', '1', '--slot-prompt-similarity', '0'] });
   atEnd(stop);
   return url;
 }

@@ -45,6 +45,6 @@ describe.runIf(process.platform === 'linux')('the benchmark fails a gateway that
 
   test('has no record of a request', async () => {
     const gateway = await startRoute('direct', (await startProvider()).origin);
-    await expect(checkRecords(gateway.admin, ['req_missing'])).rejects.toThrow('1 of 1 requests have no record');
+    await expect(checkRecords(gateway, ['req_missing'])).rejects.toThrow('1 of 1 requests have no record');
   });
 });
