@@ -57,6 +57,7 @@ const PAGES: Record<string, AdminInput<'listRequests'>['query']> = {
   failed: { outcome: 'provider_error' },
   bad_tool_calls: { bad_tool_calls: 'true' },
   key_and_failed: { key: 'key-3', outcome: 'provider_error' },
+  principal_and_failed: { principal: 'person-42@example.com', outcome: 'provider_error' },
   no_match: { key: 'key-0', model: 'model-3' },
 };
 

@@ -33,6 +33,13 @@ export function whereOf({ sinceMs, untilMs, equal }: Filter): Where {
   return where;
 }
 
+/** How to read a stretch, up to and including WHERE. Left to itself SQLite would walk the index of ids. */
+function scanOf({ equal }: Filter): string {
+  if (equal.task_id !== undefined) return 'INDEXED BY records_by_task WHERE';
+  if (!equal.bad_tool_calls && (equal.outcome ?? 'ok') === 'ok') return 'NOT INDEXED WHERE';
+  return "INDEXED BY records_in_trouble WHERE (outcome <> 'ok' OR bad_tool_calls = 1) AND";
+}
+
 function matches(row: Row, { sinceMs = Number.NEGATIVE_INFINITY, untilMs, equal }: Filter): boolean {
   return (
     row[STARTED_MS] >= sinceMs &&
@@ -106,7 +113,7 @@ export async function listRecords(
   const stretches = stretchesOf(books, filter, 0).sort((a, b) => (a.lastId < b.lastId ? 1 : -1));
   for (const [place, { firstSeq, lastSeq, lastId }] of stretches.entries()) {
     if (lastId < (rows[limit - 1]?.[ID] ?? '')) break;
-    add(`NOT INDEXED WHERE ${where} AND seq BETWEEN ? AND ?`, firstSeq, lastSeq);
+    add(`${scanOf(filter)} ${where} AND seq BETWEEN ? AND ?`, firstSeq, lastSeq);
     if (place % BLOCKS_PER_BREATH === BLOCKS_PER_BREATH - 1) await breathe();
   }
   return rows;
@@ -129,8 +136,8 @@ export async function listChanges(
   const where = whereOf(filter);
   const byTask = filter.equal.task_id !== undefined;
   const stretches = byTask ? [{ firstSeq: 0, lastSeq: untilSeq }] : stretchesOf(books, filter, afterSeq);
-  const query = `SELECT seq, ${ROW_COLUMNS} FROM records ${byTask ? 'INDEXED BY records_by_task' : 'NOT INDEXED'}
-    WHERE ${where} AND seq BETWEEN ? AND ? ORDER BY seq LIMIT ?`;
+  const query = `SELECT seq, ${ROW_COLUMNS} FROM records ${scanOf(filter)}
+    ${where} AND seq BETWEEN ? AND ? ORDER BY seq LIMIT ?`;
   const rows: Row[] = [];
   let chars = 0;
   for (const [place, { firstSeq, lastSeq }] of stretches.entries()) {
