@@ -1,0 +1,77 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { startGateway } from '../support/gateway.ts';
+import { against, catalogText, failureOf, folder, iop, jsonOf } from './support/cli.ts';
+
+const URL_A = 'http://127.0.0.1:1/v1';
+const check = (text, args = 'check --json') => iop(args, { cwd: folder({ 'iop.toml': text }) });
+
+describe('iop check', () => {
+  test('reads a file saved on Windows as it reads a clean one', async () => {
+    const clean = await jsonOf(check(catalogText(URL_A)));
+    expect(clean.catalog.providers.p.url).toBe(URL_A);
+    expect(await jsonOf(check(`\ufeff${catalogText(`${URL_A}/`).replaceAll('\n', '\r\n')}`))).toEqual(clean);
+  });
+
+  test('names the file, the key and the fix', async () => {
+    const said = await failureOf(check(catalogText(URL_A, { provider: 'api_key = "sk-canary"' })));
+    expect(said).toMatch(/iop.toml is not valid:\n {2}providers.p: unknown key "api_key"; did you mean/);
+    expect(said).not.toContain('canary');
+  });
+
+  test('gives the place of a syntax error without quoting the line', async () => {
+    const said = await failureOf(check('[providers.p]\napi_key_secret = sk-canary\n'));
+    expect(said).toContain('line 2, column');
+    expect(said).not.toContain('canary');
+  });
+
+  test('says how to fix another encoding', async () => {
+    expect(await failureOf(check(Buffer.from(`\ufeff${catalogText(URL_A)}`, 'utf16le')))).toContain('encoding UTF-8');
+  });
+
+  test("checks the folder's runner.toml too", async () => {
+    const cwd = folder({ 'iop.toml': catalogText(URL_A), 'runner.toml': '[tunnels.box]\nulr = "x"' });
+    expect(await failureOf(iop('check', { cwd }))).toMatch(/runner.toml is not valid.*did you mean "url"/s);
+  });
+});
+
+describe('publishing', () => {
+  const cwd = folder({ 'iop.toml': catalogText(URL_A), 'next.toml': catalogText(`${URL_A}beta`, { model: 'n' }) });
+  let gateway;
+  const cli = (args) => iop(args, { cwd, ...against(gateway) });
+  const published = () => gateway.admin.call('getCatalog');
+
+  beforeAll(async () => {
+    gateway = await startGateway();
+  });
+  afterAll(() => gateway.stop());
+
+  test('apply names its target, and an unchanged catalog keeps its version', async () => {
+    expect((await cli('apply')).stdout).toContain(`Published version 1 to ${gateway.url}`);
+    expect(await jsonOf(cli('apply --json'))).toEqual({ url: gateway.url, version: 1, published: false, changes: [] });
+  });
+
+  test('a dry run shows the difference and publishes nothing', async () => {
+    const lines = (await cli('apply next.toml --dry-run')).stdout.split('\n');
+    expect(lines.slice(0, 2)).toEqual([`~ providers.p.url: "${URL_A}" -> "${URL_A}beta"`, '- models.m']);
+    expect(lines[2]).toMatch(/^\+ models.n = /);
+    expect((await published()).version).toBe(1);
+  });
+
+  test('a stale base version is refused', async () => {
+    await jsonOf(cli('apply next.toml --base-version 1 --json'));
+    expect(await failureOf(cli('apply --base-version 1'))).toContain('is at version 2');
+  });
+
+  test('rollback publishes the version before, and history lists all three', async () => {
+    expect((await jsonOf(cli('config rollback --json'))).version).toBe(3);
+    expect(Object.keys((await published()).catalog.models)).toEqual(['m']);
+    expect((await cli('config history')).stdout).toMatch(/^VERSION.*\n +3 .*rolled back to version 1\n +2 .*\n +1 /);
+  });
+
+  test('what config show prints applies as the same catalog', async () => {
+    writeFileSync(join(cwd, 'shown.toml'), (await cli('config show')).stdout);
+    expect((await jsonOf(cli('apply shown.toml --json'))).published).toBe(false);
+  });
+});
