@@ -103,11 +103,11 @@ batch;${batch};;m;1.200;;20,00;day;15.06.2098 11:30+02:00`,
     ['a,b\n1,2', /header row/],
   ])('is refused by line and cause (%#)', (text, message) => expect(() => read(text)).toThrow(message));
 
-  test('any cell survives quoting, and any text is read or refused', () => {
+  test('any cell survives quoting, and any text is read or refused', async () => {
     const cell = fc
       .string({ minLength: 1, unit: fc.constantFrom(...'a,;"\t|\né') })
       .filter((text) => text === text.trim());
-    fc.assert(
+    await fc.assert(
       fc.property(cell, fc.constantFrom(',', ';', '\t'), (name, delimiter) => {
         const text = `name${delimiter}sha256\n"${name.replaceAll('"', '""')}"${delimiter}x`;
         expect(csvRows('f', text).map(({ fields }) => fields)).toEqual([{ name, sha256: 'x' }]);

@@ -82,8 +82,8 @@ test('an address in a variable is resolved, or its model is listed with the vari
   });
 });
 
-test('any extra field is written so that it reads back equal, or is listed as left out', () => {
-  fc.assert(
+test('any extra field is written so that it reads back equal, or is listed as left out', async () => {
+  await fc.assert(
     fc.property(fc.jsonValue({ stringUnit: 'grapheme' }), (generated) => {
       const value = JSON.parse(JSON.stringify(generated));
       fc.pre(value !== null);

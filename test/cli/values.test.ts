@@ -46,21 +46,21 @@ test('a span counts back for a filter and on for an expiry', () => {
   ]);
 });
 
-test('any ISO instant reads as itself', () => {
+test('any ISO instant reads as itself', async () => {
   const instants = fc.date({ min: new Date('1970'), max: new Date('9999'), noInvalidDate: true });
-  check(instants, (date) => parseDate(date.toISOString()) === date.toISOString());
+  await check(instants, (date) => parseDate(date.toISOString()) === date.toISOString());
 });
 
-test('a number reads the same in each country', () => {
-  check(fc.integer({ min: 1 }), fc.constantFrom('en-US', 'de-DE', 'fr-FR', 'de-CH'), (count, locale) => {
+test('a number reads the same in each country', async () => {
+  await check(fc.integer({ min: 1 }), fc.constantFrom('en-US', 'de-DE', 'fr-FR', 'de-CH'), (count, locale) => {
     expect(parseCount(count.toLocaleString(locale))).toBe(count);
     expect(parseAmount((count / 100).toLocaleString(locale, { minimumFractionDigits: 2 }))).toBe(count / 100);
   });
 });
 
-test('any other text is read or refused with a message', () => {
+test('any other text is read or refused with a message', async () => {
   const text = fc.string({ unit: fc.constantFrom(...'0123456789-/.,: TZdme+'), maxLength: 24 });
-  check(text, fc.constantFrom(parsePastTime, parseSpan, parseCount, parseAmount), (input, parse) => {
+  await check(text, fc.constantFrom(parsePastTime, parseSpan, parseCount, parseAmount), (input, parse) => {
     try {
       expect(parse(input)).not.toBeNaN();
     } catch (error) {

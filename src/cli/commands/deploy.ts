@@ -69,10 +69,10 @@ async function deploy(options: Options): Promise<void> {
     newAdminToken: options.newAdminToken ?? false,
     waitS: options.wait,
   };
-  const { gateway, publication, first } = await release(plan);
+  const { gateway, publication } = await release(plan);
   const checks = await runChecks(gateway);
-  // No runner can have connected to a gateway that has only just come to exist.
-  const excused = first ? runnerServed(catalog) : [];
+  // No runner can have connected before the first catalog named its provider.
+  const excused = publication.published && publication.version === 1 ? runnerServed(catalog) : [];
   const ok = checks.every(({ provider, result }) => result !== 'fail' || excused.includes(provider));
   show(options, { ok, name: record.name, env_file: record.envFile, ...publication, checks }, () => {
     printPublication(publication);

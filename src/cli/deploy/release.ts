@@ -58,7 +58,7 @@ async function publishOnceLive(gateway: Gateway, { catalog, waitS }: Release): P
 }
 
 /** Uploads the Worker with the secrets that it lacks, then publishes the catalog. Each step may be repeated. */
-export async function release(plan: Release): Promise<{ gateway: Gateway; publication: Publication; first: boolean }> {
+export async function release(plan: Release): Promise<{ gateway: Gateway; publication: Publication }> {
   const { record, wrangler, settings, catalog } = plan;
   const existing = await withProgress(`Looking for the Worker ${record.name}`, () => wrangler.secretNames());
   const secrets = await missingSecrets(catalog, existing ?? []);
@@ -72,5 +72,5 @@ export async function release(plan: Release): Promise<{ gateway: Gateway; public
   const gateway = gatewayAt(url, token);
   const publication = await withProgress(`Waiting for ${url}`, () => publishOnceLive(gateway, plan));
   record.saveAccess(token, url);
-  return { gateway, publication, first: !existing };
+  return { gateway, publication };
 }

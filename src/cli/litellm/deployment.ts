@@ -56,10 +56,11 @@ function priceOf(params: Section, info: Section): Price | undefined {
   return input === undefined && output === undefined ? undefined : { input: input ?? 0, output: output ?? 0 };
 }
 
-/** TOML has no null, and a catalog no environment references; a field that holds either cannot be carried over. */
+/** A catalog can hold no null, no environment reference and no number too large to be exact. */
 function isPortable(value: unknown, depth = 0): boolean {
   if (typeof value === 'string') return !variableIn(value);
-  if (typeof value !== 'object') return typeof value === 'boolean' || Number.isFinite(value);
+  if (typeof value !== 'object')
+    return typeof value === 'boolean' || Math.abs(Number(value)) <= Number.MAX_SAFE_INTEGER;
   return value !== null && depth < 8 && Object.values(value).every((item) => isPortable(item, depth + 1));
 }
 

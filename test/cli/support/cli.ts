@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, expect, vi } from 'vitest';
@@ -30,8 +30,8 @@ export function folder(files = {}) {
   return dir;
 }
 
-/** The project's files as a fresh clone has them, uncommitted changes included. */
-export function copyOfProject({ withPackages = false } = {}) {
+/** The project's files as a clone has them, uncommitted changes included, with links to the installed packages. */
+export function copyOfProject() {
   const dir = folder();
   const listed = execFileSync('git', ['ls-files', '-z', '--cached', '--others', '--exclude-standard'], { cwd: ROOT });
   for (const file of String(listed).split('\0')) {
@@ -39,7 +39,11 @@ export function copyOfProject({ withPackages = false } = {}) {
     mkdirSync(dirname(join(dir, file)), { recursive: true });
     cpSync(join(ROOT, file), join(dir, file));
   }
-  if (withPackages) symlinkSync(join(ROOT, 'node_modules'), join(dir, 'node_modules'));
+  mkdirSync(join(dir, 'node_modules'));
+  for (const name of readdirSync(join(ROOT, 'node_modules')).filter((entry) => !entry.startsWith('.'))) {
+    symlinkSync(join(ROOT, 'node_modules', name), join(dir, 'node_modules', name));
+  }
+  cpSync(join(dir, 'package-lock.json'), join(dir, 'node_modules/.installed-lock'));
   return dir;
 }
 
