@@ -59,6 +59,7 @@ export async function startDemo() {
     nowMs += Math.round(HOUR_MS / (2 + 5 * load));
   }
 
+  // workerd times heartbeats by the true clock, so after a while this runner looks silent and reconnects.
   const config = { backends: { shout: { adapter: 'command', command: ['tr', 'a-z', 'A-Z'], concurrency: 2 } } };
   const runner = await connectRunner(gateway, { providers: ['office'], config });
   async function stop() {

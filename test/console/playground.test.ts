@@ -67,6 +67,16 @@ describe.skipIf(noChromium)('the playground', () => {
     await textOf(page.getByRole('alert')).toContain('HTTP 401');
   });
 
+  test('a key revoked meanwhile is refused with no link to a record, and can be changed', async () => {
+    const page = await openWithKey(await suite.gateway.newKey('short-lived'));
+    await page.getByLabel('Message').waitFor();
+    await suite.gateway.admin.call('revokeKey', { params: { name: 'short-lived' } });
+    await say(page, 'Still there?');
+    await textOf(lastReply(page)).toMatch(/HTTP 401: (?!.*Open the record).*Request body$/);
+    await press(page, 'Change key');
+    await page.getByLabel('Caller key').waitFor();
+  });
+
   test('stopping ends the call at the provider and keeps the text so far', async () => {
     suite.provider.reply = replyEndlessly;
     const page = await openWithKey();

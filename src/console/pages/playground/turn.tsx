@@ -8,8 +8,10 @@ import { useRecord } from '../requests/use-record.ts';
 import type { Turn } from './conversation.tsx';
 
 /** The figures are the ledger's, so that they carry their source as everywhere else. */
-function Receipt({ id }: { id: string }): VNode {
-  const record = useRecord(id).data;
+function Receipt({ id }: { id: string }): VNode | null {
+  const { data: record, problem } = useRecord(id);
+  // A call with an expired key has an ID, but no record.
+  if (problem) return null;
   return (
     <>
       {record && record.outcome !== 'running' && record.provider && (
