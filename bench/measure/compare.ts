@@ -32,9 +32,9 @@ export interface Comparison {
 }
 
 const PACES = {
-  core: { warmUpMs: 3000, roundMs: 1200, rounds: 5, loneCalls: 50 },
-  other: { warmUpMs: 1200, roundMs: 350, rounds: 3, loneCalls: 15 },
-  quick: { warmUpMs: 200, roundMs: 200, rounds: 1, loneCalls: 3 },
+  core: { warmUpMs: 3000, roundMs: 1200, rounds: 5, loneCallsPerRound: 12 },
+  other: { warmUpMs: 1200, roundMs: 350, rounds: 3, loneCallsPerRound: 6 },
+  quick: { warmUpMs: 200, roundMs: 200, rounds: 1, loneCallsPerRound: 3 },
 };
 const GROWTH = 10;
 const SLOW_PROVIDER_MS = 20;
@@ -74,10 +74,15 @@ const cpuOf = (rounds: Round[], process = 0): number[] => rounds.map((round) => 
 /** One record of figures for each subject. */
 async function measureLoad(rig: Rig, traffic: Traffic, load: Load, rounds: number): Promise<Record<string, number>[]> {
   await rig.provider.play(traffic.reply);
-  const { runnerPid } = rig.gateway;
+  const { admin, pid, runnerPid } = rig.gateway;
+  const gatewayOnly = {
+    pids: runnerPid ? [pid, runnerPid] : [pid],
+    // The ledger folds records into rollups on an alarm, or when asked what keys have spent.
+    catchUp: () => admin.call('listKeys'),
+  };
   const contenders = rig.subjects.map((subject) => ({
     call: callerOf(subject, traffic),
-    pids: subject.name === 'iop' && runnerPid ? [subject.target.pid, runnerPid] : [subject.target.pid],
+    ...(subject.name === 'iop' ? gatewayOnly : { pids: [subject.target.pid] }),
   }));
   const results = await alternate(contenders, load, rounds);
   const floorCpu = cpuOf(results[1] ?? []);
@@ -118,12 +123,17 @@ export async function compare(
   };
 
   await checkRequest(iop, provider, traffic);
-  await measureLoad(rig, traffic, loadFor(callers, traffic, pace.warmUpMs), 1);
+  // At their own pace, too few streams would end for the code that begins and ends one to be compiled.
+  const hurried = { ...traffic, reply: { ...traffic.reply, gapMs: 0 } };
+  await measureLoad(rig, hurried, loadFor(callers, hurried, pace.warmUpMs), 1);
   add(await measureLoad(rig, traffic, loadFor(callers, traffic, pace.roundMs), rounds));
   if (traffic.reply.gapMs) await checkNothingHeld(iop, provider, traffic);
 
   for (const delayMs of core ? [0, SLOW_PROVIDER_MS] : [0]) {
-    const timesMs = await loneLatenciesMs(subjects, provider, traffic, { calls: pace.loneCalls, delayMs });
+    const timesMs = await loneLatenciesMs(subjects, provider, traffic, {
+      calls: pace.loneCallsPerRound * rounds,
+      delayMs,
+    });
     const suffix = delayMs ? '_slow_provider_ms' : '_ms';
     add(timesMs.map((ms) => ({ [`first_byte${suffix}`]: ms, [`added${suffix}`]: ms - (timesMs[1] ?? Number.NaN) })));
   }

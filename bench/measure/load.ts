@@ -15,6 +15,13 @@ export interface Round {
   cpuMsPerRequest: number[];
 }
 
+export interface Contender {
+  call(): Promise<unknown>;
+  pids: number[];
+  /** Makes it do now what it would otherwise do long after the round. */
+  catchUp?(): Promise<unknown>;
+}
+
 /** Each caller calls at least once, and again as soon as it has its reply, until the time is up. */
 export async function applyLoad(call: () => Promise<unknown>, { callers, durationMs, rampMs }: Load): Promise<number> {
   let deadline = performance.now() + durationMs;
@@ -36,23 +43,20 @@ export async function applyLoad(call: () => Promise<unknown>, { callers, duratio
  * Loads each contender in turn, round after round, and returns each one's rounds. A contender's CPU is read only
  * as its next round begins, so that work it put off until after the last reply is counted too.
  */
-export async function alternate(
-  contenders: { call: () => Promise<unknown>; pids: number[] }[],
-  load: Load,
-  rounds: number,
-): Promise<Round[][]> {
+export async function alternate(contenders: Contender[], load: Load, rounds: number): Promise<Round[][]> {
   const logs = contenders.map((contender) => ({
     ...contender,
     cpu: [] as number[][],
     runs: [] as { requests: number; seconds: number }[],
   }));
   for (let round = 0; round < rounds; round++) {
-    for (const { call, pids, cpu, runs } of logs) {
+    for (const { call, pids, catchUp, cpu, runs } of logs) {
       cpu.push(pids.map(cpuMs));
       const startedAt = performance.now();
       const requests = await applyLoad(call, load);
       runs.push({ requests, seconds: (performance.now() - startedAt) / 1000 });
       await Promise.all(pids.map(untilQuiet));
+      await catchUp?.();
     }
   }
   return logs.map(({ pids, cpu, runs }) => {

@@ -56,8 +56,7 @@ export async function inspect(gateway: Workerd): Promise<Inspector> {
   return {
     heapMb,
     close: () => socket.terminate(),
-    // workerd never answers HeapProfiler.collectGarbage, and a snapshot begins with a full collection.
-    collectGarbage: () => call('HeapProfiler.takeHeapSnapshot'),
+    collectGarbage: () => call('HeapProfiler.collectGarbage'),
     async peakHeapMb(during) {
       const ended = during.then(() => true);
       let peak = 0;
