@@ -9,8 +9,8 @@ import { toRow } from './row.ts';
 import { askLedger, writeBatch } from './stub.ts';
 import { type Batch, type BatchReply, emptyBatch } from './wire.ts';
 
-const MAX_GAP_MS = 8;
-const OPEN_REQUESTS_PER_GAP_MS = 4;
+const MAX_GAP_MS = 16;
+const OPEN_REQUESTS_PER_GAP_MS = 3;
 
 let openRequests = 0;
 
