@@ -39,9 +39,11 @@ export class Batcher<Load, Reply> {
     if (this.#pending && now < this.#dueMs + ORPHANED_AFTER_MS) return this.#pending;
     const parcel = this.#pending?.parcel ?? { load: this.#options.empty() };
     const gapMs = this.#options.gapMs();
-    const waitMs = Math.min(gapMs, this.#sentMs + gapMs - now);
-    this.#dueMs = now + Math.max(0, waitMs);
-    const reply = (waitMs > 0 ? scheduler.wait(waitMs) : Promise.resolve()).then(() => this.#send(scope.env, parcel));
+    const waitMs = Math.max(0, Math.min(gapMs, this.#sentMs + gapMs - now));
+    this.#dueMs = now + waitMs;
+    // Even a wait of 0 lets the request's own bytes leave first. Where the ledger shares this thread, as it does in a
+    // local run, its commit would hold them up.
+    const reply = scheduler.wait(waitMs).then(() => this.#send(scope.env, parcel));
     this.#pending = { parcel, load: parcel.load, reply };
     scope.ctx.waitUntil(reply);
     return this.#pending;
