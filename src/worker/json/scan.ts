@@ -1,4 +1,5 @@
 import { GatewayError } from '../errors.ts';
+import { stringEnd } from './string-end.ts';
 
 export const MAX_DEPTH = 256;
 export const MAX_NODES = 1_000_000;
@@ -30,8 +31,6 @@ function byteSet(characters: string): Uint8Array {
 
 const SPACE = byteSet(' \t\r\n');
 const DIGIT = byteSet('0123456789');
-const HEX = byteSet('0123456789abcdefABCDEF');
-const SHORT_ESCAPE = byteSet('"\\/bfnrt');
 
 function fail(bytes: Uint8Array, at: number): never {
   const where = at >= bytes.length ? 'it ends too soon' : `unexpected character at byte ${at}`;
@@ -63,33 +62,9 @@ function skipScalar(bytes: Uint8Array, from: number): number {
   return skipDigits(bytes, bytes[at + 1] === 0x2b || bytes[at + 1] === 0x2d ? at + 2 : at + 1);
 }
 
-/** Nearly all of a prompt is inside strings, so this is where a large request's time goes. */
 function skipString(bytes: Uint8Array, view: DataView, from: number): number {
-  const lastWord = bytes.length - 4;
-  let at = from + 1;
-  for (;;) {
-    // Four bytes at a time: a byte's top bit is left set if it is a quote, a control character or a backslash.
-    while (at <= lastWord) {
-      const word = view.getInt32(at, true);
-      const special = (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word & 0x80808080;
-      if (special !== 0) {
-        at += (31 - Math.clz32(special & -special)) >> 3;
-        break;
-      }
-      at += 4;
-    }
-    const byte = bytes[at] ?? 0;
-    if (byte === QUOTE) return at + 1;
-    if (byte !== BACKSLASH) at = byte < 0x20 ? fail(bytes, at) : at + 1;
-    else if (SHORT_ESCAPE[bytes[at + 1] ?? 0]) at += 2;
-    else at = skipUnicodeEscape(bytes, at);
-  }
-}
-
-function skipUnicodeEscape(bytes: Uint8Array, from: number): number {
-  if (bytes[from + 1] !== 0x75) fail(bytes, from + 1);
-  for (let at = from + 2; at < from + 6; at++) if (!HEX[bytes[at] ?? 0]) fail(bytes, at);
-  return from + 6;
+  const end = stringEnd(bytes, view, from);
+  return end > 0 ? end : fail(bytes, -end);
 }
 
 /** Checks that `bytes` is one JSON object, and finds where its parts are without decoding any. */

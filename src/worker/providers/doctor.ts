@@ -92,7 +92,11 @@ async function examineServer(env: Env, name: string, provider: OpenAiProvider, s
 async function examineRunners(env: Env, name: string, served: string[]): Promise<Finding[]> {
   const runners = (await connectedRunners(env, name)).filter(({ draining }) => !draining);
   if (runners.length === 0) return [fail('runner', 'No runner is connected.', startRunner(name))];
-  const offered = [...new Set(runners.flatMap(({ backends }) => backends.map((backend) => backend.name)))];
+  const offered = [
+    ...new Set(
+      runners.flatMap(({ backends }) => backends.flatMap((backend) => [backend.name, backend.alias ?? backend.name])),
+    ),
+  ];
   const fix = "Add that backend to runner.toml, or set the target's `model` to one that is listed.";
   return [
     pass('runner', `Runners connected: ${runners.length}.`),
