@@ -7,6 +7,11 @@ import { printable } from './output.ts';
 
 const MAX_FILE_BYTES = 8 * 1024 * 1024;
 const MAX_PROBLEMS_SHOWN = 20;
+const PASTE_TRACES: [RegExp, advice: string][] = [
+  [/^```/, 'a Markdown fence; remove it'],
+  [/^[^#]*\u00a0/, 'a non-breaking space; type a plain one'],
+  [/^[^#]*[“”‘’]/, 'curly quotes; type straight ones'],
+];
 
 function readBytes(path: string): Buffer {
   try {
@@ -17,11 +22,11 @@ function readBytes(path: string): Buffer {
   }
 }
 
-/** A UTF-8 file, less any byte order mark. */
+/** A UTF-8 file, less any byte order mark, with \n for each line end. */
 export function readText(path: string): string {
   const bytes = readBytes(path);
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n');
   } catch {
     throw new CliError(`${path} is not UTF-8 text.`, 'Save it again with the encoding UTF-8.');
   }
@@ -41,14 +46,25 @@ export function checked<Schema extends z.ZodType>(path: string, schema: Schema, 
   return result.value;
 }
 
+/** A syntax error, with any trace of copying from a page or a word processor: a parser's message never names those. */
+export function syntaxProblems(path: string, text: string, problems: string[]): CliError {
+  const lines = text.split('\n');
+  const hints = PASTE_TRACES.flatMap(([pattern, advice]) => {
+    const index = lines.findIndex((line) => pattern.test(line));
+    return index < 0 ? [] : [`line ${index + 1} has ${advice}`];
+  });
+  return fileProblems(path, [...hints, ...problems]);
+}
+
 function parseToml(path: string): unknown {
+  const text = readText(path);
   try {
-    return parse(readText(path));
+    return parse(text);
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
     // The rest of the message quotes the file, where someone may have pasted a secret.
     const reason = error.message.split('\n')[0]?.replace('Invalid TOML document: ', '');
-    throw fileProblems(path, [`line ${error.line}, column ${error.column}: ${reason}`]);
+    throw syntaxProblems(path, text, [`line ${error.line}, column ${error.column}: ${reason}`]);
   }
 }
 
@@ -62,7 +78,7 @@ export function parseJson(path: string, text: string): unknown {
   } catch (error) {
     // Only the place is passed on, for the same reason.
     const place = /line \d+ column \d+/.exec(reasonOf(error))?.[0];
-    throw fileProblems(path, [
+    throw syntaxProblems(path, text, [
       `${place ? `${place}: ` : ''}this is not JSON; look for a stray comma, quote or comment`,
     ]);
   }

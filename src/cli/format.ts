@@ -30,3 +30,10 @@ export function formatCount({ value, source }: Count, format: (value: number) =>
 export function plural(count: number, noun: string): string {
   return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
+
+/** The size of each table, by what it holds: "2 providers, 1 model". */
+export function countEntries(tables: Record<string, object>): string {
+  return Object.entries(tables)
+    .map(([noun, table]) => plural(Object.keys(table).length, noun))
+    .join(', ');
+}

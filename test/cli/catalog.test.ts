@@ -26,6 +26,12 @@ describe('iop check', () => {
     expect(said).not.toContain('canary');
   });
 
+  test('names what pasting from a page left behind', async () => {
+    expect(await failureOf(check('preview = true\nretention_days\u00a0= 3'))).toContain(
+      'line 2 has a non-breaking space',
+    );
+  });
+
   test('says how to fix another encoding', async () => {
     expect(await failureOf(check(Buffer.from(`\ufeff${catalogText(URL_A)}`, 'utf16le')))).toContain('encoding UTF-8');
   });

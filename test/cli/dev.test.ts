@@ -90,7 +90,7 @@ describe('in an empty folder', () => {
     writeFileSync(join(cwd, 'iop.toml'), catalogText(provider.url, { provider: 'enigne = "vllm"' }));
     await child.prints('stderr', 'did you mean "engine"');
     writeFileSync(join(cwd, 'iop.toml'), '');
-    await child.prints('stderr', 'has no providers');
+    await child.prints('stderr', 'has nothing in it');
     writeFileSync(join(cwd, 'iop.toml'), catalogText(provider.url, { provider: 'api_key_secret = "UNSET_KEY"' }));
     await child.prints('stderr', 'not in the environment: UNSET_KEY');
     expect((await chat('m')).status).toBe(200);

@@ -83,6 +83,7 @@ describe('a key file', () => {
     Object.entries({
       'with a byte order mark and CRLF': `\ufeff${clean.replaceAll('\n', '\r\n')}`,
       'under a title, with empty rows and columns': `Keys,,\n\n${clean.replaceAll('\n', ',,\n,,,\n')}`,
+      'with decomposed accents and a column of notes': clean.normalize('NFD').replaceAll('\n', ',note\n'),
       'as JSON': JSON.stringify(keys),
       'as JSON under "keys"': JSON.stringify({ keys }),
       'from a European spreadsheet': `sep=;

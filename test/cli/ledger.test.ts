@@ -102,6 +102,19 @@ test('tail prints only what ends after it starts', async () => {
   expect(JSON.parse(tail.seen.stdout)).toEqual(record);
 });
 
+test('tail waits out a restart, and misses nothing', async () => {
+  const stateDir = folder();
+  const before = await startGateway({ stateDir, catalog: catalogFor(provider) });
+  const tail = iop('ledger tail', against(before));
+  await tail.prints('stderr', 'Following');
+  await before.stop();
+  await tail.prints('stderr', 'Trying again');
+  const after = await startGateway({ stateDir, port: Number(new URL(before.url).port), key: before.key });
+  await tail.prints('stdout', (await after.chat('m')).headers['x-iop-request-id']);
+  expect(tail.seen.stdout).toMatch(/^\S+ {2}200 ok .* m via p {2}key test/);
+  await after.stop();
+});
+
 test('capture starts, shows, exports and purges', async () => {
   expect(await failureOf(cli('capture start'), 2)).toContain('--key or --model');
   expect((await cli('capture start --key test --for 10m')).stdout).toContain('of the key test until');

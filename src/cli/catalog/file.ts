@@ -1,19 +1,20 @@
 import { existsSync } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
 import type { Command } from 'commander';
 import { Catalog, secretNames } from '../../protocol/catalog.ts';
 import { CliError } from '../errors.ts';
 import { readToml } from '../files.ts';
-import { plural } from '../format.ts';
+import { countEntries } from '../format.ts';
 
 export const CATALOG_FILE = 'iop.toml';
 export const RUNNER_FILE = 'runner.toml';
 
-export function readCatalog(path: string): Catalog {
+export function readCatalog(path: string, { mayBeEmpty = false } = {}): Catalog {
   if (!existsSync(path)) throw new CliError(`There is no ${path}.`, 'Write one with `iop init`, or name another file.');
   const catalog = readToml(path, Catalog);
   // An empty file is a save cut short or the wrong file, and publishing it would take every model away.
-  if (Object.keys(catalog.providers).length === 0) {
-    throw new CliError(`${path} has no providers.`, 'Add a [providers.NAME] table, or write one with `iop init`.');
+  if (!mayBeEmpty && isDeepStrictEqual(catalog, Catalog.parse({}))) {
+    throw new CliError(`${path} has nothing in it.`, 'Add a [providers.NAME] table, or write one with `iop init`.');
   }
   return catalog;
 }
@@ -30,7 +31,7 @@ export function catalogSecrets(catalog: Catalog): string[] {
 }
 
 export function summarize({ providers, models }: Catalog): string {
-  return `${plural(Object.keys(providers).length, 'provider')}, ${plural(Object.keys(models).length, 'model')}`;
+  return countEntries({ provider: providers, model: models });
 }
 
 /** The providers that cannot answer without a runner. */

@@ -4,6 +4,7 @@ import type { Command } from 'commander';
 import { RunnerConfig } from '../../runner/index.ts';
 import { CATALOG_FILE, RUNNER_FILE, readCatalog, summarize, withCatalogArgument } from '../catalog/file.ts';
 import { readToml } from '../files.ts';
+import { countEntries } from '../format.ts';
 import { examples } from '../help.ts';
 import { print, show } from '../output.ts';
 
@@ -28,7 +29,7 @@ function check(file: string | undefined, options: Options): void {
   const runner = runnerFile ? readToml(runnerFile, RunnerConfig) : undefined;
   show(options, { ok: true, catalog, runner }, () => {
     if (catalog) print(`${catalogFile} is valid: ${summarize(catalog)}.`);
-    if (runner) print(`${runnerFile} is valid.`);
+    if (runner) print(`${runnerFile} is valid: ${countEntries({ backend: runner.backends, tunnel: runner.tunnels })}.`);
   });
 }
 

@@ -9,11 +9,14 @@ import { readYaml } from '../litellm/read.ts';
 import { isMapping } from '../litellm/section.ts';
 import { type JsonOption, print, printable, show } from '../output.ts';
 
+const MAX_DEPLOYMENTS = 2000;
+
 function importLiteLlm(file: string, options: OutputOptions & JsonOption): void {
   const config = readYaml(file);
   if (!isMapping(config) || !Array.isArray(config.model_list)) {
     throw fileProblems(file, ["model_list: missing, or not a list; give the LiteLLM proxy's config.yaml"]);
   }
+  if (config.model_list.length > MAX_DEPLOYMENTS) throw fileProblems(file, ['model_list: more than 2,000 entries']);
   const { draft, leftOut, notes } = convert(config);
   const omissions = leftOut.map(({ setting, reason }) => `${setting}: ${reason}`);
   if (draft.models.size === 0) throw fileProblems(file, ['no model could be imported', ...omissions]);

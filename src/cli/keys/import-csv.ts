@@ -5,6 +5,8 @@ import { fileProblems } from '../files.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 const COLUMNS = Object.keys(ImportedKey.shape);
+/** Columns for people, which can set no limit. */
+const REMARKS = /^(notes?|remarks?|comments?|description|owner|email|created(_at)?)$/;
 const SYNONYMS = new Map([
   ['sha_256', 'sha256'],
   ['hash', 'sha256'],
@@ -46,7 +48,7 @@ function findHeader(lines: string[]): Header | undefined {
 /** A column that is not understood is refused: skipping a misspelt limit would leave its keys unlimited. */
 function headerProblems({ line, columns }: Header): string[] {
   return columns.flatMap((name, index) => {
-    if (!name) return [];
+    if (!name || REMARKS.test(name)) return [];
     if (columns.indexOf(name) < index) return [`line ${line + 1}: there are two columns named "${name}"; remove one`];
     if (COLUMNS.includes(name)) return [];
     return [`line ${line + 1}: unknown column "${name}"; remove it, or did you mean "${closest(name, COLUMNS)}"?`];
@@ -77,7 +79,7 @@ function records(path: string, lines: string[], header: Header): { line: number;
 }
 
 export function csvRows(path: string, text: string): Row[] {
-  const lines = text.split(/\r\n?|\n/);
+  const lines = text.split('\n');
   const header = findHeader(lines);
   if (!header) throw fileProblems(path, ['it needs a header row with the columns name and sha256']);
   const { columns } = header;
@@ -87,7 +89,7 @@ export function csvRows(path: string, text: string): Row[] {
       problems.push(`line ${line}: a value has no column; put quotes around one that holds "${header.delimiter}"`);
     }
     const named = cells.flatMap((cell, index) =>
-      cell.trim() && columns[index] ? [[columns[index], cell.trim()]] : [],
+      cell.trim() && COLUMNS.includes(columns[index] ?? '') ? [[columns[index], cell.trim()]] : [],
     );
     return { place: `line ${line}`, fields: Object.fromEntries(named) };
   });

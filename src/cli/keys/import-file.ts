@@ -11,6 +11,7 @@ const MAX_KEYS = 10_000;
 // A span would mean a new time at each import, so only dates are taken here.
 const PARSERS = new Map<string, (text: string) => unknown>([
   ...Object.entries(SETTINGS).map(([name, { parse }]) => [name, parse] as const),
+  ['name', String],
   ['expires_at', parseDate],
   ['models', (text) => SETTINGS.models.parse(text.replace(/[;\n]/g, ','))],
 ]);
@@ -28,7 +29,7 @@ function typedFields({ place, fields }: Row, problems: string[]): Record<string,
     const parse = PARSERS.get(name);
     if (typeof value !== 'string' || !parse) return [[name, value]];
     try {
-      return value.trim() ? [[name, parse(value.trim())]] : [];
+      return value.trim() ? [[name, parse(value.trim().normalize())]] : [];
     } catch (error) {
       if (!(error instanceof InvalidArgumentError)) throw error;
       problems.push(`${place}: ${name}: ${error.message}`);

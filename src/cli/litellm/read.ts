@@ -1,6 +1,6 @@
 import { parseDocument, type ScalarTag } from 'yaml';
 import { reasonOf } from '../errors.ts';
-import { fileProblems, readText } from '../files.ts';
+import { fileProblems, readText, syntaxProblems } from '../files.ts';
 
 const MAX_ALIAS_EXPANSIONS = 10_000;
 
@@ -13,13 +13,14 @@ const OLD_BOOLEANS: ScalarTag = {
 };
 
 export function readYaml(path: string): unknown {
-  const text = readText(path).replace(/\r\n?/g, '\n');
+  const text = readText(path);
   const document = parseDocument(text, { merge: true, customTags: [OLD_BOOLEANS] });
   // The parser's messages quote the file, and these files often hold keys.
   const problems = document.errors.map(({ linePos, code }) => {
     return `line ${linePos?.[0].line}, column ${linePos?.[0].col}: ${code.toLowerCase().replaceAll('_', ' ')}`;
   });
-  if (problems.length) throw fileProblems(path, problems);
+  if (problems.length && /^\t/m.test(text)) problems.unshift('lines are indented with tabs; YAML needs spaces');
+  if (problems.length) throw syntaxProblems(path, text, problems);
   try {
     return document.toJS({ maxAliasCount: MAX_ALIAS_EXPANSIONS });
   } catch (error) {

@@ -1,18 +1,22 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { uptime } from 'node:os';
 import { join } from 'node:path';
+import * as z from 'zod';
 import { hasCode } from '../errors.ts';
+import { readJson } from '../files.ts';
 import { warn } from '../output.ts';
 import { LOCAL_DIR, makePrivateDir, writePrivateFile } from './private-files.ts';
 
 /** A file for each `iop dev` started in this folder, named for its process, wherever its state is. */
 const RUNNING_DIR = join(LOCAL_DIR, 'running');
 
-export interface RunningDev {
-  url: string;
-  admin_token: string;
-  api_key: string;
-}
+// A folder from elsewhere could hold such a file, and must not be able to send commands to another host.
+const RunningDev = z.object({
+  url: z.string().regex(/^http:\/\/127\.0\.0\.1:\d+$/),
+  admin_token: z.string(),
+  api_key: z.string(),
+});
+export type RunningDev = z.output<typeof RunningDev>;
 
 /** Whether the process that wrote `file` lives. Ids are reused after a reboot, and by each start of a container. */
 export function writerIsAlive(pid: number, file: string): boolean {
@@ -47,7 +51,7 @@ export function findRunningDev(): RunningDev | undefined {
   const files = announcements().flatMap(({ file, alive }) => (alive ? [file] : []));
   const [newest] = files.sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs);
   if (!newest) return undefined;
-  const dev = JSON.parse(readFileSync(newest, 'utf8')) as RunningDev;
+  const dev = readJson(newest, RunningDev);
   if (files.length > 1) warn(`${files.length} of \`iop dev\` run in this folder; using the newest, ${dev.url}.`);
   return dev;
 }

@@ -42,6 +42,7 @@ export class DevSession {
   readonly #worker: LocalGateway;
   readonly #runner = new DevRunner();
   #gateway: Gateway | undefined;
+  #source: Served['source'] | undefined;
   #demo: DemoProvider | undefined;
   #stopWatching: (() => void) | undefined;
   /** Starting, reloading and stopping take turns. */
@@ -74,7 +75,7 @@ export class DevSession {
     await this.#runner.stop();
     await this.#inTurn(async () => {
       await this.#runner.stop();
-      await Promise.race([this.#recordsSettled().catch(() => {}), sleep(SETTLE_WAIT_MS)]);
+      await Promise.race([this.#recordsSettled().catch(() => {}), sleep(SETTLE_WAIT_MS, undefined, { ref: false })]);
       await this.#worker.stop();
       this.#demo?.stop();
     });
@@ -91,12 +92,12 @@ export class DevSession {
     return file === undefined ? undefined : readToml(file, RunnerConfig);
   }
 
-  #readFiles(): Served {
-    return { source: 'file', catalog: readCatalog(this.catalogFile), runnerConfig: this.#readRunnerConfig() };
-  }
-
   async #load(): Promise<Served> {
-    if (this.#options.config || existsSync(this.catalogFile)) return this.#readFiles();
+    // Once a file has been served, its absence or emptiness is a save under way, not a wish for the demo.
+    if (this.#options.config || this.#source === 'file' || existsSync(this.catalogFile)) {
+      const catalog = readCatalog(this.catalogFile, { mayBeEmpty: this.#source === undefined });
+      return { source: 'file', catalog, runnerConfig: this.#readRunnerConfig() };
+    }
     const { version, catalog } = await (await this.#worker.provide([])).call('getCatalog');
     if (version > this.#state.saved.catalog_version) {
       return { source: 'applied', catalog, runnerConfig: this.#readRunnerConfig() };
@@ -109,6 +110,7 @@ export class DevSession {
     const gateway = await this.#worker.provide(catalogSecrets(catalog));
     this.#gateway = gateway;
     if (source !== 'applied') this.#state.save({ catalog_version: (await publish(gateway, catalog)).version });
+    this.#source = source;
     const providers = runnerServed(catalog);
     if (providers.length && !runnerConfig) {
       warn(`no runner was started for ${providers.join(', ')}: write a ${RUNNER_FILE}, or name one with --runner.`);
@@ -120,8 +122,9 @@ export class DevSession {
   async #reload(): Promise<void> {
     const before = this.#state.saved.catalog_version;
     try {
-      const served = this.#readFiles();
+      const served = await this.#load();
       await this.#serve(served);
+      if (served.source !== 'file') return;
       const { catalog_version } = this.#state.saved;
       note(`Applied ${this.catalogFile} as version ${catalog_version}: ${summarize(served.catalog)}.`, 'green');
     } catch (error) {

@@ -1,11 +1,14 @@
 import { InvalidArgumentError } from 'commander';
 
+const MAX_NUMBER_CHARS = 40;
 const POINT_DECIMAL = /^(\d*\.?\d+(e[+-]?\d+)?|[1-9]\d{0,2}(,\d{3})+(\.\d+)?)$/i;
 const COMMA_DECIMAL = /^(\d+(,\d+)?|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)$/;
 
 /** Each value that `text` could mean: 1,500 is fifteen hundred in some countries and one and a half in others. */
 function readings(text: string): number[] {
+  if (text.length > MAX_NUMBER_CHARS) return [];
   const bare = text
+    .normalize('NFKC')
     .replace(/^\s*\$|\$\s*$/, '')
     .trim()
     .replace(/(?<=\d)[\s_'’](?=\d{3}(?!\d))/g, '');

@@ -42,7 +42,8 @@ function calendarDate(text: string): CalendarDate {
     if (b > 12) return [c, a, b];
     throw new InvalidArgumentError(`"${text}" could be day first or month first; put the year first, like 2027-01-31.`);
   }
-  throw new InvalidArgumentError(`Give ${EXAMPLES}.`);
+  const cause = /^\d{5}(\.\d+)?$/.test(text) ? "That looks like a spreadsheet's day number. " : '';
+  throw new InvalidArgumentError(`${cause}Give ${EXAMPLES}.`);
 }
 
 function offsetMs(zone: string): number {
