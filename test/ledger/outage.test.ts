@@ -81,3 +81,14 @@ test('a ledger that hangs is given up on, and an open that lands after its settl
   expect((await rig.list({ key: 'hung' }))[0]).toMatchObject({ id: idOf(reply), outcome: 'ok' });
   expect(await rig.keyInfo('hung')).toMatchObject({ running: 0, spent_tokens: 20 });
 });
+
+test('a call cut off by a restart is made again, and gets the verdict that it had the first time', async () => {
+  const key = await warmKey('restarted', { rpm: 2 });
+  const statuses = [];
+  for (let i = 0; i < 2; i++) {
+    await rig.fail('restarts once');
+    statuses.push((await rig.ask(key)).status);
+  }
+  expect(statuses).toEqual([200, 429]);
+  expect(await rig.keyInfo('restarted')).toMatchObject({ running: 0, spent_tokens: 20 });
+});

@@ -18,6 +18,10 @@ async function faulty(name, call) {
   }
   const reply = await call();
   if (fault === 'loses replies') throw new Error('the reply was lost');
+  if (fault === 'restarts once') {
+    state.fault = null;
+    throw Object.assign(new Error('the object was reset'), { retryable: true });
+  }
   return reply;
 }
 

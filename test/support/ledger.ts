@@ -40,7 +40,7 @@ export function harnessOf(url) {
       aheadMs += ms;
       return call('set', { aheadMs });
     },
-    /** 'throws', 'hangs', 'loses replies', or null to mend it. */
+    /** 'throws', 'hangs', 'loses replies', 'restarts once', or null to mend it. */
     fail: (fault) => call('set', { fault }),
     alarm: () => call('runAlarm'),
     query: (sql) => call('query', sql),

@@ -13,13 +13,21 @@ export function ledger(env: Env): DurableObjectStub<Ledger> {
   return env.LEDGER.get(id);
 }
 
-/** A call that a caller waits for. It gives undefined, and logs why, when the ledger fails or is too slow. */
+/** A deploy or a move restarts the object, and fails the calls that were under way. */
+function isRestart(error: unknown): boolean {
+  const { retryable, overloaded } = error as { retryable?: boolean; overloaded?: boolean };
+  return retryable === true && !overloaded;
+}
+
+/** A call that is safe to repeat. It gives undefined, and logs why, when the ledger fails or is too slow. */
 export async function askLedger<T>(call: () => Promise<T>): Promise<T | undefined> {
   let timer: ReturnType<typeof setTimeout> | null = null;
   try {
     return await new Promise<T>((resolve, reject) => {
       timer = setTimeout(() => reject(new Error(`No answer in ${LEDGER_TIMEOUT_MS} ms`)), LEDGER_TIMEOUT_MS);
-      call().then(resolve, reject);
+      call()
+        .catch((error: unknown) => (isRestart(error) ? call() : Promise.reject(error)))
+        .then(resolve, reject);
     });
   } catch (error) {
     console.error(JSON.stringify({ event: 'ledger_unavailable', error: `${error}` }));

@@ -20,6 +20,12 @@ import { rememberOwners } from './stored.ts';
 
 const MAX_EARLY_SETTLES = 10_000;
 const NOTHING = { tokens: 0, usd: 0 };
+/** For an open that is sent again because the reply that refused it was lost. */
+const REFUSED_BEFORE: Verdict = {
+  refused: 'rate_limit_exceeded',
+  message: 'This key has reached one of its limits.',
+  headers: { 'retry-after': '1' },
+};
 
 /** The ledger's tables with what memory holds of them, and the life of a record: opened, then settled or abandoned. */
 export class Books {
@@ -87,7 +93,9 @@ export class Books {
       ask && caller.models && !caller.models.includes(ask[0])
         ? { refused: 'model_not_found', message: `There is no model "${ask[0]}", or this key may not use it.` }
         : null;
-    if (this.#earlySettles.has(row[ID]) || this.running.get(row[ID])) return verdict;
+    if (this.#earlySettles.has(row[ID])) return verdict;
+    const repeated = this.running.get(row[ID]);
+    if (repeated) return verdict ?? (ask && !repeated.reserved ? REFUSED_BEFORE : null);
     if (verdict || !ask) {
       opens.push({ row, reserved: null, leaseEndMs: now + LEASE_MS });
       return verdict;

@@ -23,7 +23,8 @@ export const MIGRATIONS: readonly string[] = [
   );
   CREATE UNIQUE INDEX records_by_id ON records (id);
   CREATE INDEX records_by_task ON records (task_id, id) WHERE task_id IS NOT NULL;
-  CREATE INDEX records_in_trouble ON records (seq) WHERE outcome <> 'ok' OR bad_tool_calls = 1;
+  CREATE INDEX records_in_trouble ON records (seq, outcome, bad_tool_calls, key, team, model, provider, workspace, principal)
+    WHERE outcome <> 'ok' OR bad_tool_calls = 1;
   CREATE TABLE blocks (
     block INTEGER PRIMARY KEY, first_id TEXT, last_id TEXT, bad_tool_calls TEXT, outcome TEXT,
     key TEXT, team TEXT, model TEXT, provider TEXT, workspace TEXT, principal TEXT
