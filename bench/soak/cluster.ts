@@ -5,9 +5,9 @@ import { applyCatalog, type Gateway, startGateway } from '../rig/gateway.ts';
 import { prepareRunner, type RunnerPlan, untilConnected, untilDisconnected } from '../rig/runner.ts';
 import { catalogVersion, KEYS, runnerPlans } from './setup.ts';
 
-/** The time from a kill until new calls should be unaffected by it. */
+/** The time from a kill or a drain until new calls should be unaffected by it. */
 export interface Outage {
-  of: 'gateway' | 'runner';
+  of: 'gateway' | 'runner' | 'pool';
   from: number;
   until: number;
 }
@@ -55,10 +55,12 @@ export class Cluster {
     return applyCatalog(this.gateway.admin, catalogVersion(++this.#version, this.#origin));
   }
 
-  async changeCatalogWhileDraining(): Promise<void> {
-    await this.gateway.admin.call('drainProvider', { params: { name: 'pool-b' } });
-    await this.changeCatalog();
-    await this.gateway.admin.call('resumeProvider', { params: { name: 'pool-b' } });
+  changeCatalogWhileDraining(): Promise<void> {
+    return this.#outage('pool', async () => {
+      await this.gateway.admin.call('drainProvider', { params: { name: 'pool-b' } });
+      await this.changeCatalog();
+      await this.gateway.admin.call('resumeProvider', { params: { name: 'pool-b' } });
+    });
   }
 
   /** The other runner goes on serving, so the outage lasts only until the gateway has noticed. */

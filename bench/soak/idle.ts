@@ -1,8 +1,10 @@
 // With no request open, nothing may still be held.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from './cluster.ts';
-import { LEASE_EXPIRY_MS } from './judge.ts';
 import type { SoakProvider } from './provider.ts';
+
+const RELEASE_MS = 10_000;
+const LEASE_EXPIRY_MS = 90_000;
 
 async function stillHeld({ gateway: { admin } }: Cluster, provider: SoakProvider): Promise<string[]> {
   const { records } = await admin.call('listRequests', { query: { outcome: 'running' } });
@@ -21,8 +23,6 @@ async function stillHeld({ gateway: { admin } }: Cluster, provider: SoakProvider
   for (const { name, running } of providers) counts.push([`requests open on ${name}`, running]);
   return counts.filter(([, count]) => count !== 0).map(([what, count]) => `${count} ${what}`);
 }
-
-const RELEASE_MS = 10_000;
 
 /** What is still held once all should have been released, those held by a killed gateway as their leases expire. */
 export async function leftHeld(cluster: Cluster, provider: SoakProvider): Promise<string[]> {

@@ -9,9 +9,6 @@ import { FLICKERING_MODEL, isNormalized, usesRunner } from './setup.ts';
 export type Verdict =
   'right' | "provider's fault relayed" | 'honest error' | 'refused by a limit' | 'caller left' | 'cut by a restart';
 
-/** How long the slots that a killed gateway held may stay taken. */
-export const LEASE_EXPIRY_MS = 90_000;
-
 const RETRIED: Fault[] = ['busy once', 'busy', 'reset at once', 'not http'];
 
 function demand(condition: unknown, violation: string): asserts condition {
@@ -22,23 +19,25 @@ export function overlaps(outages: Outage[], of: Outage['of'], from: number, unti
   return outages.some((outage) => outage.of === of && outage.from <= until && outage.until >= from);
 }
 
-/** What was done to the gateway and its runners while a request was open. */
+/** What was done to the gateway, its runners and the pool while a request was open. */
 interface Luck {
   gatewayKilled: boolean;
   runnerKilled: boolean;
-  slotsMayBeStale: boolean;
+  drained: boolean;
 }
 
 function providerWasGood({ plan, visits }: Exchange): boolean {
   return plan.fault === 'none' || plan.fault === 'drip' || (plan.fault === 'busy once' && visits.length > 1);
 }
 
-function checkVisits({ plan, visits }: Exchange, luck: Luck): void {
+function checkVisits({ plan, reply, visits }: Exchange, luck: Luck): void {
   demand(
     visits.every((visit) => visit.requestIsIntact),
     'the request changed on its way to the provider',
   );
   demand(plan.mistake === 'none' || visits.length === 0, 'a bad request reached a provider');
+  const couldFailOver = plan.route === 'pool' && plan.fault.startsWith('busy') && !luck.drained;
+  demand(!couldFailOver || visits.length !== 1 || reply.status === 0, 'a busy provider was not failed over');
   if (visits.length < 2 || (luck.runnerKilled && isNormalized(plan.route))) return;
   demand(new Set(visits.map(({ provider }) => provider)).size === visits.length, 'one provider was called twice');
   // A reset can overtake the reply's first bytes, and is then a failed connection.
@@ -93,7 +92,6 @@ function justifiedStatuses({ plan, visits }: Exchange, luck: Luck): number[] {
     [reached && isNormalized(route) && fault === 'status 400', 400],
     [reached && isNormalized(route) && fault.startsWith('busy'), 503],
     [luck.runnerKilled, 502, 503],
-    [luck.slotsMayBeStale && route === 'pool' && visits.length < 2, 503, 504],
   ];
   return causes.flatMap(([cause, ...statuses]) => (cause ? statuses : []));
 }
@@ -127,7 +125,7 @@ export function judge(exchange: Exchange, outages: Outage[]): Verdict {
   const luck = {
     gatewayKilled: overlaps(outages, 'gateway', startedAt, endedAt),
     runnerKilled: usesRunner(plan.route) && overlaps(outages, 'runner', startedAt, endedAt),
-    slotsMayBeStale: overlaps(outages, 'gateway', startedAt - LEASE_EXPIRY_MS, endedAt),
+    drained: overlaps(outages, 'pool', startedAt, endedAt),
   };
   demand(!reply.hung, 'the caller hung');
   demand(reply.status === 0 || reply.requestId, 'a reply had no request id');

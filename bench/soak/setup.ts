@@ -4,6 +4,7 @@ import type { CatalogInput } from '../rig/gateway.ts';
 import type { RunnerPlan } from '../rig/runner.ts';
 import { SERVED_MODEL } from '../traffic/requests.ts';
 
+export const POOL = ['pool-a', 'pool-b'];
 export const POOL_SLOTS = 4;
 const RUNNER_SLOTS = 8;
 const HASTY_TIMEOUT_S = 0.4;
@@ -11,7 +12,7 @@ const HASTY_TIMEOUT_S = 0.4;
 /** Each way through the gateway, with the providers on it. */
 const ROUTES = {
   direct: ['direct'],
-  pool: ['pool-a', 'pool-b'],
+  pool: POOL,
   tunnel: ['tunnel'],
   queued: ['queued'],
   unqueued: ['unqueued'],
@@ -53,7 +54,7 @@ export function catalogVersion(version: number, origin: string): CatalogInput {
   const models: CatalogInput['models'] = {};
   for (const [route, names] of Object.entries(ROUTES) as [Route, string[]][]) {
     for (const [twin, timeoutS] of [[String, 30] as const, [hasty, HASTY_TIMEOUT_S] as const]) {
-      const timeouts = { first_byte_timeout_s: timeoutS, idle_timeout_s: timeoutS, queue_timeout_s: 5 };
+      const timeouts = { first_byte_timeout_s: timeoutS, idle_timeout_s: timeoutS, queue_timeout_s: 30 };
       for (const name of names)
         providers[twin(name)] = { ...provider(route, `${origin}/${twin(name)}/v1`), ...timeouts };
       const targets = names.map((name, index) => ({
@@ -64,6 +65,8 @@ export function catalogVersion(version: number, origin: string): CatalogInput {
       models[twin(route)] = { targets, price: { input: 0.1 * (1 + (version % 3)), output: 0.3 } };
     }
   }
+  // Each of the pool's providers can also be called alone.
+  for (const name of POOL) models[name] = { targets: [{ provider: name, model: SERVED_MODEL }] };
   if (version % 2 && models.direct) models[FLICKERING_MODEL] = models.direct;
   return { providers, models };
 }

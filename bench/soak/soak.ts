@@ -10,7 +10,7 @@ import { judge } from './judge.ts';
 import { checkFlat, type Memory, readMemory } from './memory.ts';
 import { type Plan, planOf } from './plan.ts';
 import { type SoakProvider, startSoakProvider } from './provider.ts';
-import { POOL_SLOTS } from './setup.ts';
+import { POOL, POOL_SLOTS } from './setup.ts';
 
 const REQUESTS_PER_CATALOG = 250;
 
@@ -67,17 +67,11 @@ class Soak {
 
   /** No API shows a pool's leases, so this takes them all: every slot's request must reach the provider at once. */
   async checkPoolIsFree(): Promise<void> {
-    const usual = {
-      route: 'pool',
-      model: 'pool',
-      key: 'open',
-      mistake: 'none',
-      fault: 'none',
-      caller: 'reads',
-    } as const;
-    const slots = 2 * POOL_SLOTS;
-    const plans = Array.from({ length: slots }, () => ({ ...planOf('pool', this.#next++), ...usual }));
-    const hold = until('the pool to fill', () => this.#provider.openCalls() >= slots, 4000).catch(() =>
+    const usual = { route: 'pool', key: 'open', mistake: 'none', fault: 'none', caller: 'reads' } as const;
+    const models = POOL.flatMap((name): string[] => Array(POOL_SLOTS).fill(name));
+    const slots = models.length;
+    const plans = models.map((model) => ({ ...planOf('pool', this.#next++), ...usual, model }));
+    const hold = until('the pool to fill', () => this.#provider.openCalls() >= slots).catch(() =>
       this.findings.add("a pool's slots were not all free", `${this.#provider.openCalls()} of ${slots} could be taken`),
     );
     await Promise.all(plans.map((plan) => this.#send(plan, hold)));
