@@ -81,24 +81,28 @@ async function timeQueries(admin: AdminClient, count: number): Promise<Figures> 
   return figures;
 }
 
-/** Memory is flat if exporting everything peaks no higher than exporting a tenth. */
+/** The live heap, after a collection, at each tenth of the way through an export of everything. */
 async function measureExport(gateway: Gateway, count: number): Promise<Figures> {
   const inspector = await inspect(gateway);
-  const peakMb = async (records: number): Promise<number> => {
-    const read = async (): Promise<void> => {
-      const { body } = await gateway.admin.call('exportRequests', { query: { after: String(count - records) } });
-      let lines = 0;
-      for await (const bytes of body ?? []) {
-        for (let at = bytes.indexOf(NEWLINE); at >= 0; at = bytes.indexOf(NEWLINE, at + 1)) lines++;
-      }
-      if (lines !== records) throw new Error(`the export has ${lines} of ${records} records`);
-    };
-    return inspector.peakHeapMb(read());
-  };
-  const export_tenth_peak_heap_mb = await peakMb(count / 10);
+  const heapsMb: number[] = [];
   const startMs = cpuMs(gateway.pid);
-  const export_peak_heap_mb = await peakMb(count);
-  return { export_tenth_peak_heap_mb, export_peak_heap_mb, export_cpu_ms: cpuMs(gateway.pid) - startMs };
+  let lines = 0;
+  const read = async (): Promise<void> => {
+    for await (const bytes of (await gateway.admin.call('exportRequests')).body ?? []) {
+      for (let at = bytes.indexOf(NEWLINE); at >= 0; at = bytes.indexOf(NEWLINE, at + 1)) lines++;
+      if (lines < ((heapsMb.length + 0.5) * count) / 10) continue;
+      await inspector.collectGarbage();
+      heapsMb.push(await inspector.heapMb());
+    }
+  };
+  const export_peak_heap_mb = await inspector.peakHeapMb(read());
+  if (lines !== count) throw new Error(`the export has ${lines} of ${count} records`);
+  return {
+    export_first_live_heap_mb: heapsMb[0] ?? Number.NaN,
+    export_last_live_heap_mb: heapsMb.at(-1) ?? Number.NaN,
+    export_peak_heap_mb,
+    export_cpu_ms: cpuMs(gateway.pid) - startMs,
+  };
 }
 
 async function fullLedger(settings: Settings): Promise<Figures> {

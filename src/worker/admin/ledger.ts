@@ -12,8 +12,8 @@ import { ledger } from '../ledger/stub.ts';
 import { accepted } from '../ledger/wire.ts';
 import { type AdminApp, serve } from './serve.ts';
 
-/** A full ledger then takes fewer calls than the 10,000 that one request may make. */
-const EXPORT_PAGE_RECORDS = 2048;
+/** Small pages are garbage soon, but a request may make only 10,000 calls. */
+const EXPORT_PAGE_RECORDS = 256;
 const JSON_LINES = 'application/x-ndjson';
 const CSV = 'text/csv; charset=utf-8';
 

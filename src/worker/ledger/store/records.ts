@@ -19,6 +19,12 @@ export class Records {
     this.#lastSeq = Math.max(foldedSeq, sql.exec<{ seq: number }>('SELECT max(seq) AS seq FROM records').one().seq);
   }
 
+  /** The number of the oldest record that is still kept, or of the next one. */
+  get firstSeq(): number {
+    const { seq } = this.#sql.exec<{ seq: number | null }>('SELECT min(seq) AS seq FROM records').one();
+    return seq ?? this.#lastSeq + 1;
+  }
+
   get lastSeq(): number {
     return this.#lastSeq;
   }

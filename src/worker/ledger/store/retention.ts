@@ -1,5 +1,6 @@
 import { requestIdFloor } from '../request-id.ts';
 import type { Books } from './books.ts';
+import { blockOf } from './rollups.ts';
 import { DAY_MS, HOUR_MS } from './time.ts';
 
 const ROWS_PER_STEP = 1000;
@@ -21,10 +22,7 @@ export function pruneStep(books: Books, beforeMs: number): boolean {
   if (latestMs >= books.prunedBeforeMs.value) books.prunedBeforeMs.value = latestMs + 1;
   const prunedMs = books.prunedBeforeMs.value;
   if (deleted.length > 0) {
-    sql.exec(
-      'DELETE FROM blocks WHERE block < (SELECT min(block) FROM blocks WHERE last_id >= ?)',
-      requestIdFloor(prunedMs),
-    );
+    sql.exec('DELETE FROM blocks WHERE block < ?', blockOf(books.records.firstSeq));
     sql.exec('DELETE FROM usage_hours WHERE start_ms < ?', prunedMs - HOUR_MS);
   }
   const forgotten = sql.exec(

@@ -87,6 +87,10 @@ const SUMMARISE_BLOCK = `
 
 type Fact = Record<string, SqlStorageValue> & { minute_ms: number };
 
+export function blockOf(seq: number): number {
+  return Math.floor((seq - 1) / BLOCK_RECORDS);
+}
+
 export function blockSeqs(block: number): [first: number, last: number] {
   return [block * BLOCK_RECORDS + 1, (block + 1) * BLOCK_RECORDS];
 }
@@ -146,7 +150,7 @@ export class Rollups {
     if (lastSeq <= foldedSeq) return;
     const facts = this.#sql.exec<Fact>(FACTS, foldedSeq + 1, lastSeq).toArray();
     for (const rollup of [...OVER_TIME, ...COUNTERS]) addFacts(this.#sql, rollup, facts, 1);
-    for (let block = Math.floor(foldedSeq / BLOCK_RECORDS); block < Math.floor(lastSeq / BLOCK_RECORDS); block++) {
+    for (let block = blockOf(foldedSeq + 1); block < blockOf(lastSeq + 1); block++) {
       this.#sql.exec(SUMMARISE_BLOCK, block, ...blockSeqs(block));
     }
     this.#foldedSeq.value = lastSeq;

@@ -2,10 +2,11 @@ import type { RecordFilter } from '../../../protocol/admin/ledger.ts';
 import { requestIdFloor } from '../request-id.ts';
 import { ID, ROW_COLUMNS, type Row, STARTED_MS } from '../row.ts';
 import type { Books } from './books.ts';
-import { BLOCK_COLUMNS, BLOCK_RECORDS, blockSeqs, USAGE_PEOPLE } from './rollups.ts';
+import { BLOCK_COLUMNS, BLOCK_RECORDS, blockOf, blockSeqs, USAGE_PEOPLE } from './rollups.ts';
 import { breathe, Where } from './sql.ts';
 
 const BLOCKS_PER_BREATH = 64;
+const WINDOW_RECORDS = (BLOCKS_PER_BREATH - 1) * BLOCK_RECORDS;
 const MAX_PAGE_CHARS = 2_000_000;
 
 /** A range of start times, and the exact value that some columns must have. */
@@ -60,11 +61,11 @@ function meetingPlaces({ sql }: Books, { equal }: Filter): [number, number][] | 
 }
 
 /**
- * Where a filter's records after `afterSeq` may be, oldest first. A block's summary lists the values in it, which does
+ * Where a filter's records may be between two numbers, oldest first. A block's summary lists the values in it, which does
  * the work of an index on each column for one row written to a thousand records.
  */
-function stretchesOf(books: Books, filter: Filter, afterSeq: number): Stretch[] {
-  const where = new Where().and('block >= ?', Math.floor(afterSeq / BLOCK_RECORDS));
+function stretchesOf(books: Books, filter: Filter, fromSeq: number, toSeq: number): Stretch[] {
+  const where = new Where().and('block BETWEEN ? AND ?', blockOf(fromSeq), blockOf(toSeq));
   if (filter.sinceMs !== undefined) where.and('last_id >= ?', requestIdFloor(filter.sinceMs));
   if (filter.untilMs !== undefined) where.and('first_id < ?', requestIdFloor(filter.untilMs));
   for (const column of BLOCK_COLUMNS) {
@@ -80,7 +81,7 @@ function stretchesOf(books: Books, filter: Filter, afterSeq: number): Stretch[] 
   if (places) {
     stretches = stretches.filter((it) => places.some(([first, last]) => first <= it.lastSeq && last >= it.firstSeq));
   }
-  const [firstSeq] = blockSeqs(Math.floor(books.rollups.foldedSeq / BLOCK_RECORDS));
+  const [firstSeq] = blockSeqs(blockOf(books.rollups.foldedSeq + 1));
   return [...stretches, { firstSeq, lastSeq: books.records.lastSeq, lastId: ABOVE_EVERY_ID }];
 }
 
@@ -110,7 +111,7 @@ export async function listRecords(
     add(`WHERE ${where}`);
     return rows;
   }
-  const stretches = stretchesOf(books, filter, 0).sort((a, b) => (a.lastId < b.lastId ? 1 : -1));
+  const stretches = stretchesOf(books, filter, 1, books.records.lastSeq).sort((a, b) => (a.lastId < b.lastId ? 1 : -1));
   for (const [place, { firstSeq, lastSeq, lastId }] of stretches.entries()) {
     if (lastId < (rows[limit - 1]?.[ID] ?? '')) break;
     add(`${scanOf(filter)} ${where} AND seq BETWEEN ? AND ?`, firstSeq, lastSeq);
@@ -134,20 +135,24 @@ export async function listChanges(
   untilSeq: number,
 ): Promise<Changes> {
   const where = whereOf(filter);
-  const byTask = filter.equal.task_id !== undefined;
-  const stretches = byTask ? [{ firstSeq: 0, lastSeq: untilSeq }] : stretchesOf(books, filter, afterSeq);
   const query = `SELECT seq, ${ROW_COLUMNS} FROM records ${scanOf(filter)}
     ${where} AND seq BETWEEN ? AND ? ORDER BY seq LIMIT ?`;
   const rows: Row[] = [];
   let chars = 0;
-  for (const [place, { firstSeq, lastSeq }] of stretches.entries()) {
-    const range = [Math.max(firstSeq, afterSeq + 1), Math.min(lastSeq, untilSeq)];
-    const found = [...books.sql.exec(query, ...where.values, ...range, limit - rows.length).raw<[number, ...Row]>()];
-    for (const [seq, ...row] of found) {
-      chars += (row.at(-1) as string).length;
-      if (rows.push(row) >= limit || chars >= MAX_PAGE_CHARS) return { rows, throughSeq: seq };
+  // A window at a time, so that each page of an export looks only at the summaries near it.
+  for (let from = Math.max(afterSeq + 1, books.records.firstSeq); from <= untilSeq; from += WINDOW_RECORDS) {
+    const to = Math.min(untilSeq, from + WINDOW_RECORDS - 1);
+    const byTask = filter.equal.task_id !== undefined;
+    for (const { firstSeq, lastSeq } of byTask
+      ? [{ firstSeq: from, lastSeq: to }]
+      : stretchesOf(books, filter, from, to)) {
+      const values = [...where.values, Math.max(firstSeq, from), Math.min(lastSeq, to), limit - rows.length];
+      for (const [seq, ...row] of [...books.sql.exec(query, ...values).raw<[number, ...Row]>()]) {
+        chars += (row.at(-1) as string).length;
+        if (rows.push(row) >= limit || chars >= MAX_PAGE_CHARS) return { rows, throughSeq: seq };
+      }
     }
-    if (place % BLOCKS_PER_BREATH === BLOCKS_PER_BREATH - 1) await breathe();
+    if (to < untilSeq) await breathe();
   }
   return { rows, throughSeq: untilSeq };
 }
