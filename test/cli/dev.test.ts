@@ -98,7 +98,9 @@ describe('in an empty folder', () => {
 
   test('only variables that its own catalog names reach the Worker', async () => {
     const other = folder({ 'iop.toml': catalogText(provider.url, { provider: 'api_key_secret = "LATER_KEY"' }) });
-    expect(await failureOf(iop(['apply', join(other, 'iop.toml')], { cwd }))).toContain('LATER_KEY is not set');
+    expect(await failureOf(iop(['apply', join(other, 'iop.toml')], { cwd }))).toMatch(
+      /LATER_KEY is not set.*--config/s,
+    );
   });
 
   test('a save by rename applies, with a secret that it is the first to name', async () => {

@@ -57,6 +57,11 @@ describe('against a gateway', () => {
     expect(await statusWith(rotated.stdout)).toBe(401);
   });
 
+  test('a model that the catalog lacks is pointed out', async () => {
+    const { exitCode, stderr } = await cli('keys create typo --models m,othre');
+    expect([exitCode, stderr]).toEqual([0, expect.stringContaining('no model named othre.')]);
+  });
+
   test('imported keys keep working, and a second import changes nothing', async () => {
     expect(await jsonOf(cli(['keys', 'import', sample('keys.csv'), '--json']))).toEqual({ imported: 3, unchanged: 0 });
     expect(await statusWith('sk-old-ci')).toBe(200);

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
-import { CATALOG_FILE, readCatalog, withCatalogArgument } from '../catalog/file.ts';
+import { CATALOG_FILE, catalogSecrets, readCatalog, withCatalogArgument } from '../catalog/file.ts';
 import { printPublication, publication, publish } from '../catalog/publish.ts';
-import { connectToChange } from '../gateway.ts';
+import { CliError, reasonOf } from '../errors.ts';
+import { connectToChange, refusalOf } from '../gateway.ts';
 import { examples } from '../help.ts';
 import { show } from '../output.ts';
 import { parseCount } from '../values/number.ts';
@@ -14,13 +15,21 @@ interface Options {
 }
 
 async function apply(file: string | undefined, options: Options): Promise<void> {
-  const catalog = readCatalog(file ?? options.config ?? CATALOG_FILE);
+  const path = file ?? options.config ?? CATALOG_FILE;
+  const catalog = readCatalog(path);
   const gateway = connectToChange();
   if (options.dryRun) {
     const current = await gateway.call('getCatalog');
     show(options, publication(gateway.url, current, { ...current, catalog }), printPublication);
-  } else {
+    return;
+  }
+  try {
     show(options, await publish(gateway, catalog, options.baseVersion), printPublication);
+  } catch (error) {
+    if (!gateway.devKey || !catalogSecrets(catalog).some((name) => refusalOf(error)?.message.includes(name)))
+      throw error;
+    const next = `\`iop dev\` takes only the secrets that its own catalog names, so start it with --config ${path}.`;
+    throw new CliError(reasonOf(error), next);
   }
 }
 

@@ -1,22 +1,33 @@
 import type { Command } from 'commander';
 import { CliError } from '../errors.ts';
 import { formatTime, plural } from '../format.ts';
-import { connect, connectToChange } from '../gateway.ts';
+import { connect, connectToChange, type Gateway } from '../gateway.ts';
 import { examples } from '../help.ts';
 import { printKeys } from '../keys/describe.ts';
 import { readKeyFile } from '../keys/import-file.ts';
 import { givenSettings, withSettingOptions } from '../keys/settings.ts';
-import { type JsonOption, note, print, show } from '../output.ts';
+import { type JsonOption, note, print, show, warn } from '../output.ts';
 import { parseSpan } from '../values/time.ts';
 
 const DEFAULT_GRACE_S = 3600;
 
+/** A key may be made ahead of its model, so a name that the catalog lacks is allowed. Most are typing errors. */
+async function warnOfUnknownModels(gateway: Gateway, name: string): Promise<void> {
+  const [{ keys }, { catalog }] = await Promise.all([gateway.call('listKeys'), gateway.call('getCatalog')]);
+  const stored = keys.find((key) => key.name === name && !key.revoked_at);
+  const unknown = stored?.models?.filter((model) => !Object.hasOwn(catalog.models, model));
+  if (unknown?.length) warn(`the catalog has no model named ${unknown.join(', ')}.`);
+}
+
 async function create(name: string, options: JsonOption, command: Command): Promise<void> {
-  const created = await connectToChange().call('createKey', { body: { name, ...givenSettings(command) } });
+  const gateway = connectToChange();
+  const settings = givenSettings(command);
+  const created = await gateway.call('createKey', { body: { name, ...settings } });
   show(options, created, ({ key }) => {
     print(key);
     note(`That is the key ${name}. It is shown only now, so store it.`);
   });
+  if (settings.models) await warnOfUnknownModels(gateway, name);
 }
 
 async function list(options: JsonOption): Promise<void> {
@@ -31,7 +42,9 @@ async function update(name: string, options: JsonOption, command: Command): Prom
   if (Object.keys(body).length === 0) {
     throw new CliError('There is nothing to change.', 'Give a setting, like --rpm 60, or --rpm none to lift it.');
   }
-  show(options, await connectToChange().call('updateKey', { params: { name }, body }), (key) => printKeys([key]));
+  const gateway = connectToChange();
+  show(options, await gateway.call('updateKey', { params: { name }, body }), (key) => printKeys([key]));
+  if (body.models) await warnOfUnknownModels(gateway, name);
 }
 
 async function rotate(name: string, options: JsonOption & { grace?: number }): Promise<void> {
@@ -96,6 +109,7 @@ export function define(command: Command): void {
     'iop keys create intern --budget-usd 20 --period month --expires 90d',
     'iop keys update ci --rpm none',
     'iop keys rotate ci --grace 24h',
+    'iop keys revoke intern',
     'iop keys import keys.csv',
   );
 }

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { Dimension, Totals, type UsageRow } from '../../protocol/admin/ledger.ts';
-import { formatNumber, formatTime, formatUsd } from '../format.ts';
+import { formatNumber, formatTime, formatUsd, NOTHING } from '../format.ts';
 import { connect } from '../gateway.ts';
 import { examples } from '../help.ts';
 import { download } from '../ledger/download.ts';
@@ -14,6 +14,9 @@ interface Options extends UsageFilter {
   format: 'table' | 'csv' | 'json';
 }
 
+/** A model with no price adds nothing to a sum, which does not make it free. */
+const formatCost = (usd: number): string => (usd ? formatUsd(usd) : NOTHING);
+
 const FIGURES: [title: string, field: keyof Totals, format?: (value: number) => string][] = [
   ['REQUESTS', 'requests'],
   ['ERRORS', 'errors'],
@@ -21,8 +24,8 @@ const FIGURES: [title: string, field: keyof Totals, format?: (value: number) => 
   ['IN ESTIMATED', 'input_tokens_estimated'],
   ['OUT REPORTED', 'output_tokens_reported'],
   ['OUT ESTIMATED', 'output_tokens_estimated'],
-  ['COST REPORTED', 'cost_usd_reported', formatUsd],
-  ['COST ESTIMATED', 'cost_usd_estimated', formatUsd],
+  ['COST REPORTED', 'cost_usd_reported', formatCost],
+  ['COST ESTIMATED', 'cost_usd_estimated', formatCost],
 ];
 
 function parseDimensions(text: string, earlier?: Dimension[]): Dimension[] {
