@@ -4,7 +4,7 @@ import { inspect } from '../rig/inspector.ts';
 import { PEER, startPeer } from '../rig/peer.ts';
 import { peakRssMb, untilQuiet } from '../rig/process.ts';
 import { type Provider, startProvider } from '../rig/provider.ts';
-import { checkRecords } from '../rig/records.ts';
+import { checkRecords, foldRecords } from '../rig/records.ts';
 import { type Route, type RoutedGateway, startRoute } from '../rig/routes.ts';
 import { startFloor } from '../rig/workerd.ts';
 import type { Traffic } from '../traffic/traffic.ts';
@@ -32,10 +32,12 @@ export interface Comparison {
 }
 
 const PACES = {
-  core: { warmUpMs: 3000, roundMs: 1200, rounds: 5, loneCallsPerRound: 12 },
-  other: { warmUpMs: 1200, roundMs: 350, rounds: 3, loneCallsPerRound: 6 },
-  quick: { warmUpMs: 200, roundMs: 200, rounds: 1, loneCallsPerRound: 3 },
+  core: { warmUpSlices: 7, roundMs: 1200, rounds: 5, loneCallsPerRound: 12 },
+  other: { warmUpSlices: 2, roundMs: 350, rounds: 3, loneCallsPerRound: 6 },
+  quick: { warmUpSlices: 0, roundMs: 200, rounds: 1, loneCallsPerRound: 3 },
 };
+const WARM_UP_SLICE_MS = 900;
+const WARM_UP_REQUESTS = 8000;
 const GROWTH = 10;
 const SLOW_PROVIDER_MS = 20;
 const PROFILE_MS = 4000;
@@ -69,17 +71,29 @@ function loadFor(callers: number, { reply }: Traffic, durationMs: number): Load 
   return { callers, durationMs, rampMs: Math.min(streamMs / 10, 100) };
 }
 
+/** V8 optimizes code by how often it has run, so this counts requests, within a bound on time. */
+async function warmUp(rig: Rig, traffic: Traffic, callers: number, slices: number): Promise<void> {
+  // At their own pace, too few streams would end.
+  await rig.provider.play({ ...traffic.reply, gapMs: 0 });
+  for (const subject of rig.subjects) {
+    const call = callerOf(subject, traffic);
+    // The floor has next to no JavaScript.
+    let left = subject.name === 'floor' ? Math.min(slices, 1) : slices;
+    while (left-- > 0 && subject.requestIds.length < WARM_UP_REQUESTS) {
+      await applyLoad(call, { callers, durationMs: WARM_UP_SLICE_MS, rampMs: 0 });
+    }
+  }
+  await untilQuiet(rig.gateway.pid);
+  await foldRecords(rig.gateway);
+}
+
 const cpuOf = (rounds: Round[], process = 0): number[] => rounds.map((round) => round.cpuMsPerRequest[process] ?? 0);
 
 /** One record of figures for each subject. */
 async function measureLoad(rig: Rig, traffic: Traffic, load: Load, rounds: number): Promise<Record<string, number>[]> {
   await rig.provider.play(traffic.reply);
-  const { admin, pid, runnerPid } = rig.gateway;
-  const gatewayOnly = {
-    pids: runnerPid ? [pid, runnerPid] : [pid],
-    // The ledger folds records into rollups on an alarm, or when asked what keys have spent.
-    catchUp: () => admin.call('listKeys'),
-  };
+  const { pid, runnerPid } = rig.gateway;
+  const gatewayOnly = { pids: runnerPid ? [pid, runnerPid] : [pid], catchUp: () => foldRecords(rig.gateway) };
   const contenders = rig.subjects.map((subject) => ({
     call: callerOf(subject, traffic),
     ...(subject.name === 'iop' ? gatewayOnly : { pids: [subject.target.pid] }),
@@ -123,9 +137,7 @@ export async function compare(
   };
 
   await checkRequest(iop, provider, traffic);
-  // At their own pace, too few streams would end for the code that begins and ends one to be compiled.
-  const hurried = { ...traffic, reply: { ...traffic.reply, gapMs: 0 } };
-  await measureLoad(rig, hurried, loadFor(callers, hurried, pace.warmUpMs), 1);
+  await warmUp(rig, traffic, callers, pace.warmUpSlices);
   add(await measureLoad(rig, traffic, loadFor(callers, traffic, pace.roundMs), rounds));
   if (traffic.reply.gapMs) await checkNothingHeld(iop, provider, traffic);
 

@@ -12,6 +12,9 @@ export async function* allRecords(admin: AdminClient, since?: string): AsyncGene
   } while (cursor);
 }
 
+/** The ledger folds records into rollups on an alarm, or when it is asked what keys have spent. */
+export const foldRecords = ({ admin }: Gateway): Promise<unknown> => admin.call('listKeys');
+
 export function untilSettled(admin: AdminClient): Promise<unknown> {
   const query = { outcome: 'running', limit: 1 } as const;
   return until('every record to end', async () => (await admin.call('listRequests', { query })).records.length === 0);
