@@ -15,6 +15,11 @@ let heldBytes = 0;
 export class BodyHold {
   #bytes = 0;
 
+  /** False also while the size is unknown. */
+  get isSmall(): boolean {
+    return this.#bytes > 0 && this.#bytes <= SMALL_BODY_BYTES;
+  }
+
   add(bytes: number): void {
     if (this.#bytes + bytes > SMALL_BODY_BYTES && heldBytes + bytes > MAX_HELD_BYTES) {
       const message = 'The gateway is holding too many large requests. Try again in a moment.';

@@ -96,3 +96,7 @@ export function outcomeOf({ code, status }: GatewayError, path: LedgerRecord['pa
   if (status < 500 || code === 'overloaded' || path === null) return 'rejected';
   return path === 'normalized' ? 'run_error' : 'provider_error';
 }
+
+export function callerLeft(): GatewayError {
+  return new GatewayError('cancelled', 'The caller left.');
+}

@@ -2,7 +2,7 @@ import type { Price } from '../protocol/catalog.ts';
 import type { LedgerRecord, Outcome } from '../protocol/record.ts';
 import type { Endpoint } from './endpoints.ts';
 import type { Env, Scope } from './env.ts';
-import { GatewayError } from './errors.ts';
+import { callerLeft, type GatewayError } from './errors.ts';
 import { isCapturing, LEASE_RENEWAL_MS, openRecord, renewRecord, settleRecord } from './ledger/client.ts';
 import { requestTimeMs } from './ledger/request-id.ts';
 import type { Admission, Caller } from './ledger/types.ts';
@@ -25,9 +25,14 @@ export class Exchange implements Scope {
   /** Set only while an operator captures this key or model. */
   capture: RawCapture | undefined;
   price: Price | undefined;
+  /** Why the exchange was aborted: the caller left, a deadline passed or the ledger refused. */
+  abortedBy: GatewayError | undefined;
+  /** Nothing is left to wait for but the ledger's verdict. */
+  hasWholeReply = false;
 
   readonly #startedMs: number;
-  readonly #abort = new AbortController();
+  #controller: AbortController | undefined;
+  #isGuarded = false;
   #interrupt: ((reason: unknown) => void) | undefined;
   #cleanups: (() => void)[] = [];
   #verdict: Promise<void> | undefined;
@@ -49,12 +54,13 @@ export class Exchange implements Scope {
     this.record = newRecord(id, caller, endpoint);
     this.notes = new ReplyNotes(endpoint);
     this.replyHeaders = { 'x-iop-request-id': id };
-    request.signal.addEventListener('abort', () => this.abort(new GatewayError('cancelled', 'The caller left.')));
   }
 
-  /** Aborts, with a GatewayError as its reason, when the caller leaves, a deadline passes or the ledger refuses. */
+  /** Made on first use, as most calls need none. Its reason is `abortedBy`. */
   get signal(): AbortSignal {
-    return this.#abort.signal;
+    this.#controller ??= new AbortController();
+    if (this.abortedBy) this.#controller.abort(this.abortedBy);
+    return this.#controller.signal;
   }
 
   get elapsedMs(): number {
@@ -62,9 +68,23 @@ export class Exchange implements Scope {
   }
 
   abort(reason: GatewayError): void {
-    if (this.#settled || this.signal.aborted) return;
-    this.#abort.abort(reason);
+    if (this.#settled || this.abortedBy) return;
+    this.abortedBy = reason;
+    this.#controller?.abort(reason);
     this.#interrupt?.(reason);
+  }
+
+  /**
+   * Starts to listen for the caller's leaving and to keep deadlines. The verdict does this at the latest; a request
+   * that is over by then never pays for a listener and a timer.
+   */
+  guard(): void {
+    if (this.#isGuarded) return;
+    this.#isGuarded = true;
+    const { signal } = this.request;
+    if (signal.aborted) this.abort(callerLeft());
+    else signal.addEventListener('abort', () => this.abort(callerLeft()));
+    this.#arm();
   }
 
   /** For the one piece of work under way that takes no signal: stops waiting for it when the exchange aborts. */
@@ -72,7 +92,7 @@ export class Exchange implements Scope {
     return new Promise((resolve, reject) => {
       this.#interrupt = reject;
       work.then(resolve, reject);
-      if (this.signal.aborted) reject(this.signal.reason);
+      if (this.abortedBy) reject(this.abortedBy);
     });
   }
 
@@ -90,7 +110,7 @@ export class Exchange implements Scope {
   /** One timer serves the deadline and the record's lease, and is reset only when it would wake too late. */
   #arm(): void {
     const wakeMs = Math.min(this.#deadlineMs, this.#renewMs);
-    if (wakeMs >= this.#wakeMs || this.#settled) return;
+    if (!this.#isGuarded || wakeMs >= this.#wakeMs || this.#settled) return;
     clearTimeout(this.#timer);
     this.#wakeMs = wakeMs;
     this.#timer = setTimeout(() => this.#wake(), wakeMs - Date.now());
@@ -125,7 +145,8 @@ export class Exchange implements Scope {
    */
   open(admission: Admission | null): Promise<void> {
     this.#verdict ??= openRecord(this, this.caller, this.record, admission).then((headers) => {
-      Object.assign(this.replyHeaders, headers);
+      if (headers) Object.assign(this.replyHeaders, headers);
+      if (!this.hasWholeReply) this.guard();
     });
     return this.#verdict;
   }
@@ -142,7 +163,7 @@ export class Exchange implements Scope {
    */
   settle(outcome: Outcome): Promise<void> {
     if (this.#settled) return this.#settled;
-    clearTimeout(this.#timer);
+    if (this.#timer) clearTimeout(this.#timer);
     const { record } = this;
     record.outcome = outcome;
     record.timing.total_ms = this.elapsedMs;

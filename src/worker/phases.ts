@@ -30,17 +30,13 @@ export interface Call {
 const uploadTimedOut = (): GatewayError =>
   new GatewayError('invalid_request', `The request body did not arrive within ${UPLOAD_TIMEOUT_S} s.`);
 
-async function resolveRoute(exchange: Exchange, { model }: Envelope, routes: Routes): Promise<Route> {
-  const { record, request, caller } = exchange;
-  const route = routes.resolve(model);
-  record.model = route?.name ?? exchange.notes.label(model);
-  // The isolate's copy of the key may be from before the model was granted.
-  if (!route || !(mayUse(caller, route) || mayUse(await authenticateNow(exchange, request.headers), route))) {
-    throw modelNotFound(model);
-  }
-  record.path = route.path;
-  exchange.price = route.model.price;
-  return route;
+/** A large upload that stalls would hold on to its share of the isolate's memory, so it gets a deadline. */
+function receiveBody(exchange: Exchange, hold: BodyHold): Promise<Uint8Array> {
+  const body = readBody(exchange.request, MAX_BODY_BYTES, hold);
+  if (hold.isSmall) return body;
+  exchange.guard();
+  exchange.setDeadline(UPLOAD_TIMEOUT_S, uploadTimedOut);
+  return exchange.unlessAborted(body).finally(() => exchange.clearDeadline());
 }
 
 function admissionFor(exchange: Exchange, route: Route, { json }: Envelope): Admission {
@@ -59,20 +55,26 @@ async function answer(
   routes: Routes,
   hold: BodyHold,
 ): Promise<Response> {
-  const { request, record } = exchange;
-  exchange.setDeadline(UPLOAD_TIMEOUT_S, uploadTimedOut);
-  const bytes = await exchange.unlessAborted(readBody(request, MAX_BODY_BYTES, hold));
-  exchange.clearDeadline();
+  const { request, record, caller } = exchange;
+  const bytes = await receiveBody(exchange, hold);
   const envelope = readEnvelope(bytes, request.headers, query, endpoint);
   record.stream = envelope.stream;
 
-  const route = await resolveRoute(exchange, envelope, routes).finally(() => observeBody(exchange, envelope.json));
+  const route = routes.resolve(envelope.model);
+  record.model = route?.name ?? exchange.notes.label(envelope.model);
+  observeBody(exchange, envelope.json);
+  // The isolate's copy of the key may be from before the model was granted.
+  if (!route || !(mayUse(caller, route) || mayUse(await authenticateNow(exchange, request.headers), route))) {
+    throw modelNotFound(envelope.model);
+  }
+  record.path = route.path;
+  exchange.price = route.model.price;
   exchange.startCaptureIfAsked(bytes);
   const admission = admissionFor(exchange, route, envelope);
 
   if (route.path === 'passthrough') {
     const pinned = endpoint.path.startsWith('responses') ? await pinToStored(exchange, route, envelope) : route;
-    return forward(exchange, pinned, envelope, query, admission, mayOverlap(exchange.caller));
+    return forward(exchange, pinned, envelope, query, admission, mayOverlap(caller));
   }
   if (!envelope.json) {
     throw new GatewayError('unsupported_parameter', `A runner serves ${route.name}, and takes no multipart form.`);
@@ -86,7 +88,7 @@ async function answer(
 }
 
 async function refuse(exchange: Exchange, thrown: unknown): Promise<Response> {
-  let error = asGatewayError(exchange.signal.aborted ? exchange.signal.reason : thrown);
+  let error = asGatewayError(exchange.abortedBy ?? thrown);
   // A refusal is a reply too: it waits for its record, and a key that has been revoked does not get it.
   await exchange.open(null).catch((verdict: unknown) => {
     error = asGatewayError(verdict);
@@ -115,7 +117,7 @@ export async function serveExchange(exchange: Exchange, call: Call, routes: Rout
   } catch (error) {
     return await refuse(exchange, error);
   } finally {
-    exchange.notes.prompt?.releaseBody();
+    if (exchange.record.outcome === 'running') exchange.notes.prompt?.releaseBody();
     hold.release();
   }
 }

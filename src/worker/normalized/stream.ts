@@ -1,5 +1,5 @@
 import { encodeText } from '../bytes.ts';
-import { asGatewayError, GatewayError } from '../errors.ts';
+import { asGatewayError, callerLeft, GatewayError } from '../errors.ts';
 import type { Exchange } from '../exchange.ts';
 import type { StreamEncoder } from './encode/encoder.ts';
 import type { RunReader } from './run-reader.ts';
@@ -93,7 +93,7 @@ export class ReplyStream {
     try {
       await writer.write(this.#take());
     } catch {
-      this.#exchange.abort(new GatewayError('cancelled', 'The caller left.'));
+      this.#exchange.abort(callerLeft());
     }
     if (--this.#writesUnderWay === 0) this.#exchange.clearDeadline();
   }

@@ -36,9 +36,11 @@ async function attempt(
   path: string,
   bodyFor: BodyFor,
 ): Promise<Response> {
-  const { env, record, notes, signal } = exchange;
+  const { env, record, notes } = exchange;
   const { providerName, provider } = target;
-  signal.throwIfAborted();
+  if (exchange.abortedBy) throw exchange.abortedBy;
+  // A signal makes a fetch markedly dearer. Only a native pipe and a runner's channel cannot be stopped without one.
+  const signal = record.stream || provider.via ? exchange.signal : undefined;
   const { body, inserted } = bodyFor(target);
   const moved = record.provider !== providerName;
   record.provider = providerName;
@@ -53,7 +55,9 @@ async function attempt(
     for (const value of Object.values(credentials)) notes.secrets.push(value.replace(/^Bearer /, ''));
     const headers = Object.assign(headersToProvider(exchange.request.headers), credentials);
     exchange.setDeadline(provider.first_byte_timeout_s, timeoutOf(target));
-    const response = await callProvider(env, providerName, provider, { method, path, headers, body, signal });
+    const response = await exchange.unlessAborted(
+      callProvider(env, providerName, provider, { method, path, headers, body, signal }),
+    );
     const { status } = response;
     record.attempts.push({ provider: providerName, status });
     notes.began(status < 300);
@@ -98,7 +102,7 @@ export async function tryTargets(
       if (!declined(response.status)) return { response, target };
       lastReply = { response, target, inserted: record.inserted };
     } catch (error) {
-      if (exchange.signal.aborted || asGatewayError(error).code === 'provider_timeout') throw error;
+      if (exchange.abortedBy || asGatewayError(error).code === 'provider_timeout') throw error;
       lastError = error;
     }
     slot.release?.();

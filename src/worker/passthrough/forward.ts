@@ -61,11 +61,10 @@ export async function forward(
   const { response, target } = await tryTargets(exchange, targets, 'POST', endpoint.path + query, (candidate) =>
     bodyFor(exchange, route, candidate, envelope),
   );
-  await verdict;
 
   const { json } = envelope;
   const isStored = endpoint.api === 'responses' && json?.boolean(json.field('store')) !== false;
-  return relay(exchange, response, target, {
+  return relay(exchange, response, target, verdict, {
     echo: route.model.echo && endpoint.api === 'chat' ? envelope.model : undefined,
     remember: isStored ? rememberer(exchange, route.name, target) : undefined,
   });
@@ -89,12 +88,18 @@ export async function forwardStored(
   const target = route?.path === 'passthrough' && route.targets.find((candidate) => isAt(candidate, stored));
   if (!target) throw storedNotFound(call.id, 'response_id');
   Object.assign(exchange.record, { model: stored.model, path: 'passthrough', provider: stored.provider });
-  await exchange.open({ model: stored.model, price: route.model.price, estimateInputTokens: () => 0, outputCap: 0 });
+  const verdict = exchange.open({
+    model: stored.model,
+    price: route.model.price,
+    estimateInputTokens: () => 0,
+    outputCap: 0,
+  });
+  await verdict;
   // These calls generate nothing, and a cancel must not wait in line behind the work that it would stop.
   const unmetered = { ...target, provider: { ...target.provider, max_concurrency: undefined } };
   const { response } = await tryTargets(exchange, [unmetered], exchange.request.method, call.path + query, () => ({
     body: null,
     inserted: [],
   }));
-  return relay(exchange, response, target, {});
+  return relay(exchange, response, target, verdict, {});
 }

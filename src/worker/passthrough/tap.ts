@@ -1,8 +1,10 @@
 import { MIB } from '../body.ts';
+import type { Exchange } from '../exchange.ts';
+import { CUT, type ReplyWatch } from './watch.ts';
 
 export const TAP_INTERVAL_MS = 500;
 /** What the tap has read and a slow caller has not stays in memory, so the tap gives up past this. */
-export const MAX_TAPPED_BYTES = 32 * MIB;
+const MAX_TAPPED_BYTES = 32 * MIB;
 const FIRST_BUFFER_BYTES = 16 * 1024;
 const MAX_BUFFER_BYTES = 256 * 1024;
 
@@ -10,7 +12,7 @@ const MAX_BUFFER_BYTES = 256 * 1024;
  * Reads the second branch of a stream that the runtime is piping to the caller. It reads a few times a second, and so
  * runs once for dozens of tokens; once `piped` settles it reads the rest at once. Resolves to false if it gave up.
  */
-export async function tap(
+async function tap(
   branch: ReadableStream,
   piped: Promise<unknown>,
   onBytes: (bytes: Uint8Array) => void,
@@ -45,4 +47,32 @@ export async function tap(
   }
   await reader.cancel();
   return false;
+}
+
+/** The runtime moves the bytes, with no JavaScript for each chunk, and a tap takes the notes. */
+export async function pipeEvents(
+  exchange: Exchange,
+  body: ReadableStream,
+  sink: WritableStream,
+  watch: ReplyWatch,
+): Promise<void> {
+  const [toCaller, toTap] = body.tee();
+  const piped = exchange.unlessAborted(toCaller.pipeTo(sink, { preventClose: true, preventAbort: true }));
+  let providerBroke = false;
+  const tapped = tap(toTap, piped, watch.see).then(
+    (sawAll) => sawAll || watch.lostSight(),
+    () => {
+      providerBroke = !exchange.abortedBy;
+    },
+  );
+  try {
+    await piped;
+    await tapped;
+    await watch.ended();
+    await sink.close();
+  } catch {
+    await tapped;
+    await watch.broke(providerBroke ? 'provider' : 'caller');
+    await sink.abort(CUT).catch(() => {});
+  }
 }

@@ -1,7 +1,7 @@
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
 import type { Outcome } from '../../protocol/record.ts';
 import type { Target } from '../catalog/route.ts';
-import { asGatewayError, GatewayError } from '../errors.ts';
+import { asGatewayError, callerLeft, GatewayError } from '../errors.ts';
 import type { Exchange } from '../exchange.ts';
 import {
   dialectFor,
@@ -11,6 +11,9 @@ import {
   jsonReader,
   type ReplyReader,
 } from '../observe/reply.ts';
+
+/** What the runtime logs when a caller's connection is broken on purpose. */
+export const CUT = "The provider's reply was cut.";
 
 export type BodyKind = 'events' | 'json' | 'other';
 
@@ -84,17 +87,17 @@ export class ReplyWatch {
   /** One of the two connections broke, or the exchange was aborted. */
   broke(side: 'caller' | 'provider'): Promise<unknown> | undefined {
     const exchange = this.#exchange;
-    const { notes, signal } = exchange;
+    const { notes } = exchange;
     exchange.abort(
       side === 'caller'
-        ? new GatewayError('cancelled', 'The caller left.')
+        ? callerLeft()
         : new GatewayError(
             'provider_unreachable',
             `The connection to "${this.#target.providerName}" broke during its reply.`,
           ),
     );
     if (notes.failed) return this.#settle('provider_error');
-    const reason = asGatewayError(signal.reason);
+    const reason = asGatewayError(exchange.abortedBy);
     // Many clients hang up as soon as they have read the last event.
     if (reason.code === 'cancelled') return this.#settle(notes.ended ? 'ok' : 'cancelled');
     notes.refuse(reason);

@@ -1,4 +1,5 @@
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
+import { concatBytes } from '../bytes.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
 import { fetchViaRunner } from '../runners/tunnel.ts';
@@ -12,7 +13,8 @@ export interface ProviderRequest {
   headers: Record<string, string>;
   /** Sent as one, in order. */
   body: Uint8Array[] | null;
-  signal: AbortSignal;
+  /** Without one, the call ends when its body is cancelled, or else with the request that made it. */
+  signal: AbortSignal | undefined;
 }
 
 function misconfigured(name: string, what: string): GatewayError {
@@ -46,8 +48,9 @@ export function credentialHeaders(
 
 async function send(env: Env, name: string, provider: OpenAiProvider, request: ProviderRequest): Promise<Response> {
   const { method, path, headers, signal } = request;
-  if (provider.via) return fetchViaRunner(env, name, { ...request, headers: new Headers(headers) });
-  const body = request.body && new Blob(request.body);
+  if (provider.via)
+    return fetchViaRunner(env, name, { ...request, headers: new Headers(headers), signal: signal as AbortSignal });
+  const body = request.body && concatBytes(request.body);
   const [url, init] = [`${provider.url}/${path}`, { method, headers, body, signal, redirect: 'manual' }];
   if (!provider.vpc) return fetch(url, init);
   const network = vpcBinding(env, provider.vpc);
@@ -69,7 +72,7 @@ export async function callProvider(
   try {
     response = await send(env, name, provider, request);
   } catch (error) {
-    if (request.signal.reason instanceof GatewayError) throw request.signal.reason;
+    if (request.signal?.reason instanceof GatewayError) throw request.signal.reason;
     throw error instanceof GatewayError ? error : connectionFailure(name, provider, error);
   }
   const failure = !provider.via && mayBeCloudflares(response.status) && (await cloudflareFailure(name, response));
