@@ -77,7 +77,7 @@ describe('deploys, with a stand-in for wrangler', () => {
     site.change({ failsAfterUpload: false });
     const { stdout, stderr } = await goLive(site.cli('deploy --json'));
     expect(JSON.parse(stdout)).toMatchObject({ ok: true, version: 1, published: true });
-    expect(JSON.parse(stdout).checks).toContainEqual(expect.objectContaining({ check: 'runner', result: 'fail' }));
+    expect(JSON.parse(stdout).checks).toContainEqual(expect.objectContaining({ provider: 'box', result: 'fail' }));
     expect(stdout + stderr).not.toContain(secrets.IOP_ADMIN_TOKEN);
     expect(site.workers().iop.secrets).toEqual(secrets);
     expect(site.leftovers()).toEqual([]);

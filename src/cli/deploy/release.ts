@@ -43,7 +43,7 @@ function adminTokenFor({ record, newAdminToken: replace }: Release, existing: st
 }
 
 /** A new address, version or secret takes a little while to reach every location, and fails in many ways meanwhile. */
-async function publishOnceLive(gateway: Gateway, { catalog, waitS }: Release): Promise<Publication> {
+async function publishOnceLive(gateway: Gateway, { record, catalog, waitS }: Release): Promise<Publication> {
   for (const deadline = Date.now() + waitS * 1000; ; await sleep(RETRY_INTERVAL_MS)) {
     try {
       return await publish(gateway, catalog);
@@ -51,7 +51,9 @@ async function publishOnceLive(gateway: Gateway, { catalog, waitS }: Release): P
       const status = refusalOf(error)?.status;
       if (Date.now() < deadline && status !== 409) continue;
       const next =
-        status === 401 ? 'Replace the token with `iop deploy --new-admin-token`.' : 'Run `iop deploy` again.';
+        status === 401
+          ? `Put the Worker's admin token in ${record.envFile}, or replace it with \`iop deploy --new-admin-token\`.`
+          : 'Run `iop deploy` again.';
       throw new CliError(`The Worker was deployed, but not its catalog. ${reasonOf(error)}`, next);
     }
   }
