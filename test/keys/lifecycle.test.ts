@@ -116,3 +116,11 @@ test('an alias in a model list stands for its model', async () => {
   expect(await answer(await rig.newKey('aliased', { models: ['default', 'not-yet-in-the-catalog'] }))).toBe('200');
   expect((await rig.keyInfo('aliased')).models).toEqual(['m', 'not-yet-in-the-catalog']);
 });
+
+test('a name may have combining marks, and is the same name however it is composed', async () => {
+  const decomposed = 'हिन्दी-café'.normalize('NFD');
+  await rig.recordOf(await rig.ask(await rig.newKey(decomposed)));
+  expect(await rig.list({ key: decomposed })).toHaveLength(1);
+  await expect(rig.newKey(decomposed.normalize())).rejects.toMatchObject({ status: 409 });
+  expect((await change('revokeKey', decomposed)).name).toBe(decomposed.normalize());
+});

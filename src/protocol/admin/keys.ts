@@ -4,7 +4,8 @@ import type { AdminRoute } from './route.ts';
 
 export const KeyName = z
   .string()
-  .regex(/^[\p{L}\p{N}][\p{L}\p{N}_.@+ -]{0,63}$/u, 'use up to 64 letters, digits, spaces or any of _ . @ + -');
+  .normalize()
+  .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@+ -]{0,63}$/u, 'use up to 64 letters, digits, spaces or any of _ . @ + -');
 
 const limit = z.int().positive().nullable();
 

@@ -12,8 +12,8 @@ export const Dimension = z.enum(['key', 'team', 'model', 'provider', 'workspace'
 export type Dimension = z.output<typeof Dimension>;
 
 const dimensionFilters = {
-  key: z.string().optional(),
-  team: z.string().optional(),
+  key: z.string().normalize().optional(),
+  team: z.string().normalize().optional(),
   model: z.string().optional(),
   provider: z.string().optional(),
   workspace: z.string().optional(),
@@ -120,7 +120,7 @@ export const ledgerRoutes = {
     path: '/capture',
     summary: 'Keep raw requests and replies of one key or model for a while',
     body: table({
-      key: z.string().optional(),
+      key: z.string().normalize().optional(),
       model: z.string().optional(),
       duration_s: z.int().positive().max(86_400),
     }).refine(({ key, model }) => key !== undefined || model !== undefined, 'name a key or a model'),

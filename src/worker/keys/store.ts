@@ -115,7 +115,7 @@ export class KeyStore {
   }
 
   #named(name: string): Key | undefined {
-    const [row] = this.#sql.exec<KeyRow>('SELECT * FROM keys WHERE name = ? AND revoked_ms IS NULL', name);
+    const [row] = this.#sql.exec<KeyRow>('SELECT * FROM keys WHERE name = ? AND revoked_ms IS NULL', name.normalize());
     return row && toKey(row);
   }
 
