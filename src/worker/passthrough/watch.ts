@@ -87,7 +87,9 @@ export class ReplyWatch {
   /** One of the two connections broke, or the exchange was aborted. */
   broke(side: 'caller' | 'provider'): Promise<unknown> | undefined {
     const exchange = this.#exchange;
-    const { notes } = exchange;
+    const { notes, record } = exchange;
+    // The caller may leave between the last byte and the close.
+    if (record.outcome !== 'running') return undefined;
     exchange.abort(
       side === 'caller'
         ? callerLeft()
