@@ -4,8 +4,8 @@ import type { AdminRoute } from './route.ts';
 
 export const KeyName = z
   .string()
-  .normalize()
-  .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@+ -]{0,63}$/u, 'use up to 64 letters, digits, spaces or any of _ . @ + -');
+  .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@+ -]{0,63}$/u, 'use up to 64 letters, digits, spaces or any of _ . @ + -')
+  .normalize();
 
 const limit = z.int().positive().nullable();
 
