@@ -1,12 +1,14 @@
-// Builds dist/: the console's assets, the CLI, and the Worker bundle exactly as wrangler would deploy it.
+// Builds dist/: the console's files, the CLI, and the Worker bundle exactly as wrangler would deploy it.
 import { execFileSync } from 'node:child_process';
+import { hash } from 'node:crypto';
 import fs from 'node:fs';
-import { dirname, join, relative } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import manifest from '../package.json' with { type: 'json' };
 
 const STAMP = 'dist/.built';
+const CONSOLE_FILES = 'console.json';
 const CLI_ENTRY = join('cli', 'main.js');
 // Their licences ask to go wherever they do.
 const CONSOLE_PACKAGES = [
@@ -18,10 +20,12 @@ const CONSOLE_PACKAGES = [
   'zod',
 ];
 
-async function buildInto(stage) {
-  await build({
+/** The Worker's bundle takes these in, through the alias in wrangler.toml. */
+async function consoleFiles() {
+  const { outputFiles } = await build({
     entryPoints: ['main.tsx', 'index.html', 'icon.svg', 'styles/console.css'].map((file) => `src/console/${file}`),
-    outdir: join(stage, 'assets'),
+    outdir: 'console',
+    write: false,
     entryNames: '[name]',
     assetNames: '[name]',
     loader: { '.html': 'copy', '.svg': 'copy', '.woff2': 'file' },
@@ -31,7 +35,17 @@ async function buildInto(stage) {
     target: ['chrome123', 'firefox120', 'safari17.5'],
   });
   const licences = CONSOLE_PACKAGES.map((name) => `${name}\n\n${fs.readFileSync(`node_modules/${name}/LICENSE`)}`);
-  fs.writeFileSync(join(stage, 'assets/licences.txt'), licences.join('\n\n'));
+  const files = [...outputFiles, { path: 'licences.txt', contents: licences.join('\n\n') }].map(
+    ({ path, contents }) => [
+      basename(path),
+      { base64: Buffer.from(contents).toString('base64'), etag: `"${hash('sha256', contents, 'base64url')}"` },
+    ],
+  );
+  return JSON.stringify(Object.fromEntries(files));
+}
+
+async function buildInto(stage) {
+  fs.writeFileSync(join(stage, CONSOLE_FILES), await consoleFiles());
 
   await build({
     entryPoints: ['src/cli/main.ts'],
@@ -44,7 +58,13 @@ async function buildInto(stage) {
     external: Object.keys(manifest.dependencies),
   });
 
-  const flags = ['--dry-run', '--outdir', join(stage, 'worker'), '--assets', join(stage, 'assets')];
+  const flags = [
+    '--dry-run',
+    '--outdir',
+    join(stage, 'worker'),
+    '--alias',
+    `iop-console-files:./${stage}/${CONSOLE_FILES}`,
+  ];
   execFileSync(process.execPath, ['node_modules/wrangler/bin/wrangler.js', 'deploy', ...flags], {
     env: { ...process.env, WRANGLER_SEND_METRICS: 'false', WRANGLER_HIDE_BANNER: 'true' },
     stdio: ['ignore', 'ignore', 'inherit'],
@@ -63,7 +83,7 @@ function filesUnder(folder) {
 function publish(stage, startedAt) {
   const built = filesUnder(stage).sort((a, b) => (a === CLI_ENTRY) - (b === CLI_ENTRY));
   const previous = fs.existsSync(STAMP) ? fs.readFileSync(STAMP, 'utf8').split('\n') : [];
-  fs.mkdirSync('dist/assets', { recursive: true });
+  fs.mkdirSync('dist', { recursive: true });
   for (const file of built) {
     fs.mkdirSync(dirname(join('dist', file)), { recursive: true });
     fs.renameSync(join(stage, file), join('dist', file));

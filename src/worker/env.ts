@@ -5,7 +5,6 @@ import type { RunnerPool } from './runners/pool.ts';
 import type { RunnerRegistry } from './runners/registry.ts';
 
 export interface Env {
-  ASSETS: Fetcher;
   CATALOG: KVNamespace;
   CATALOG_STORE: DurableObjectNamespace<CatalogStore>;
   LEDGER: DurableObjectNamespace<Ledger>;

@@ -31,7 +31,7 @@ describe('a dry run, with the real wrangler and no account', () => {
     const cwd = folder({ 'iop.toml': VPC_CATALOG });
     const result = await iop(`deploy --dry-run --name staging --vpc GPU_NET=tunnel:${TUNNEL_ID} --json`, { cwd });
     expect(await jsonOf(result)).toEqual({ name: 'staging', dry_run: true, secrets: [], problems: [] });
-    for (const binding of ['staging-runs', 'staging-ledger-retries', 'GPU_NET', 'ASSETS'])
+    for (const binding of ['staging-runs', 'staging-ledger-retries', 'GPU_NET', 'LEDGER'])
       expect(result.stderr).toContain(binding);
     expect(readdirSync(cwd)).toEqual(['iop.toml']);
   });

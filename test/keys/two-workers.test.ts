@@ -7,7 +7,7 @@ let rig;
 let otherUrl;
 
 function addSecondWorker(workers) {
-  const { assets: _assets, queueConsumers: _consumers, durableObjects, ...first } = workers[0];
+  const { queueConsumers: _consumers, durableObjects, ...first } = workers[0];
   const shared = Object.entries(durableObjects).map(([name, object]) => [name, { ...object, scriptName: first.name }]);
   const unsafeDirectSockets = [{ host: '127.0.0.1', port: 0 }];
   workers.push({ ...first, name: 'other', durableObjects: Object.fromEntries(shared), unsafeDirectSockets });

@@ -1,4 +1,4 @@
-import type { Env } from '../env.ts';
+import { getMimeType } from 'hono/utils/mime';
 import { GatewayError } from '../errors.ts';
 import type { AdminApp } from './serve.ts';
 
@@ -26,17 +26,19 @@ const HEADERS = {
   'cache-control': 'no-cache',
 };
 
-async function asset(env: Env, request: Request, file: string): Promise<Response> {
-  const found = await env.ASSETS.fetch(new URL(`/${file}`, request.url), { headers: request.headers });
-  if (found.status === 404) throw new GatewayError('not_found', 'The console has no such file. It is at /console.');
-  const response = new Response(found.body, found);
-  for (const [name, value] of Object.entries(HEADERS)) response.headers.set(name, value);
-  return response;
+async function asset(request: Request, name: string): Promise<Response> {
+  const { default: files } = await import('iop-console-files');
+  const file = Object.hasOwn(files, name) ? files[name] : undefined;
+  if (!file) throw new GatewayError('not_found', 'The console has no such file. It is at /console.');
+  const headers = { ...HEADERS, etag: file.etag, 'content-type': getMimeType(name) ?? 'application/octet-stream' };
+  // Cloudflare marks the tag of a reply that it has compressed as weak.
+  if (request.headers.get('if-none-match')?.includes(file.etag)) return new Response(null, { status: 304, headers });
+  return new Response(Uint8Array.fromBase64(file.base64), { headers });
 }
 
 /** The files are open to all: they hold no data, and every call that they make needs a token. */
 export function serveConsole(app: AdminApp): void {
   app.on('GET', ['/', '/console/'], (c) => c.redirect('/console'));
-  app.get('/console', (c) => asset(c.env, c.req.raw, ''));
-  app.get('/console/:file{[\\w-]+\\.\\w+}', (c) => asset(c.env, c.req.raw, c.req.param('file')));
+  app.get('/console', (c) => asset(c.req.raw, 'index.html'));
+  app.get('/console/:file{[\\w-]+\\.\\w+}', (c) => asset(c.req.raw, c.req.param('file')));
 }
