@@ -3,7 +3,7 @@ import { GatewayError } from './errors.ts';
 
 export const MIB = 1024 * 1024;
 
-/** An isolate has 128 MB for all its requests, and a body is in memory twice while it is forwarded. */
+/** An isolate has 128 MB for all its requests, and frees a body some time after its request is done with it. */
 const MAX_HELD_BYTES = 40 * MIB;
 /** Always let in, so that a few large uploads cannot shut out ordinary calls. */
 const SMALL_BODY_BYTES = 64 * 1024;
@@ -42,9 +42,14 @@ export function tooLarge(maxBytes: number): GatewayError {
 export async function readBody(request: Request, maxBytes: number, hold?: BodyHold): Promise<Uint8Array> {
   const declared = request.headers.get('content-length');
   if (declared !== null) {
-    if (Number(declared) > maxBytes) throw tooLarge(maxBytes);
-    hold?.add(Number(declared));
-    return request.bytes().catch(uploadBroke);
+    const length = Number(declared);
+    if (length > maxBytes) throw tooLarge(maxBytes);
+    hold?.add(length);
+    if (length <= SMALL_BODY_BYTES) return request.bytes().catch(uploadBroke);
+    // bytes() would gather the pieces and then join them, which takes the memory several times over.
+    const reader = (request.body as ReadableStream).getReader({ mode: 'byob' });
+    const { value } = await reader.readAtLeast(length, new Uint8Array(length)).catch(uploadBroke);
+    return value?.length === length ? value : uploadBroke(undefined);
   }
   const chunks: Uint8Array[] = [];
   let size = 0;

@@ -4,9 +4,11 @@ const encoder = new TextEncoder();
 export const decodeText = (bytes: Uint8Array): string => decoder.decode(bytes);
 export const encodeText = (text: string): Uint8Array => encoder.encode(text);
 
+export const sizeOf = (parts: readonly Uint8Array[]): number => parts.reduce((sum, { length }) => sum + length, 0);
+
 export function concatBytes(parts: readonly Uint8Array[]): Uint8Array {
   if (parts.length === 1) return parts[0] as Uint8Array;
-  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  const whole = new Uint8Array(sizeOf(parts));
   let offset = 0;
   for (const part of parts) {
     whole.set(part, offset);

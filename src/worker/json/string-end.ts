@@ -44,17 +44,20 @@ for (const [byte, second] of BY_BYTE.entries()) {
  * byte at fault, negated.
  */
 export function stringEnd(bytes: Uint8Array, view: DataView, from: number): number {
+  // The bundle makes variables of this module's constants, so the loop spells out `step` and `stateAt`: that more
+  // than halves its time.
+  const byPair = BY_PAIR;
   const lastBlock = bytes.length - 8;
   let place = TEXT << 2;
   let at = from + 1;
   for (; at <= lastBlock; at += 8) {
     const low = view.getInt32(at, true);
     const high = view.getInt32(at + 4, true);
-    let next = step(BY_PAIR[low & 0xffff] as number, place);
-    next = step(BY_PAIR[low >>> 16] as number, next);
-    next = step(BY_PAIR[high & 0xffff] as number, next);
-    next = step(BY_PAIR[high >>> 16] as number, next);
-    if (stateAt(next) === STOPPED) break;
+    let next = ((byPair[low & 0xffff] as number) >> place) << 2;
+    next = ((byPair[low >>> 16] as number) >> next) << 2;
+    next = ((byPair[high & 0xffff] as number) >> next) << 2;
+    next = ((byPair[high >>> 16] as number) >> next) << 2;
+    if ((next & 0b11100) === 0) break;
     place = next;
   }
   for (; at < bytes.length; at++) {

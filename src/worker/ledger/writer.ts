@@ -9,8 +9,7 @@ import { toRow } from './row.ts';
 import { askLedger, writeBatch } from './stub.ts';
 import { type Batch, type BatchReply, emptyBatch } from './wire.ts';
 
-const MAX_GAP_MS = 16;
-const OPEN_REQUESTS_PER_GAP_MS = 3;
+const MAX_GAP_MS = 24;
 
 let openRequests = 0;
 
@@ -40,13 +39,13 @@ async function send(env: Env, { ended, ...batch }: Load): Promise<BatchReply | u
 export type PendingBatch = Pending<Load, BatchReply | undefined>;
 
 /**
- * This isolate's writes. A call to the ledger costs more than a whole request, so a busy isolate spaces its calls,
- * while a lone request waits for nothing. The reply is undefined when the ledger is down.
+ * This isolate's writes. A call to the ledger costs more than a whole request, so an isolate spaces its calls by a
+ * millisecond for each other open request, and a lone request waits for nothing. The reply is undefined when the ledger is down.
  */
 export const writer = new Batcher({
   empty: (): Load => ({ ...emptyBatch(), ended: [] }),
   send,
-  gapMs: () => Math.min(MAX_GAP_MS, Math.floor(openRequests / OPEN_REQUESTS_PER_GAP_MS)),
+  gapMs: () => Math.min(MAX_GAP_MS, Math.max(0, openRequests - 1)),
 });
 
 /** Has the batch's reply describe a secret's key, and gives its place among the reply's callers. */

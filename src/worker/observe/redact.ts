@@ -16,6 +16,9 @@ const KEY_BY_SHAPE = [
 ].join('|');
 
 const SHAPED = new RegExp(`${START}(?:${KEY_BY_SHAPE})|-----BEGIN [A-Z ]{0,30}PRIVATE KEY[^]*`, 'g');
+/** SHAPED and LONG_WORD try every letter, so each runs only on text that passes a test which skips ahead. */
+const MAY_BE_SHAPED = /[-_][\w-]{8}|A[KS]IA|AIza|eyJ/;
+const LETTER_BY_DIGIT = /\d(?:[a-z]|(?<=[a-z].))/i;
 /** A label is kept, and what it labels is masked. */
 const LABELLED = new RegExp(
   '((?:bearer|authorization: {0,4}basic) {1,4}|' +
@@ -37,14 +40,17 @@ export function maskCredentials(text: string, known: readonly string[]): string 
     }
   }
   if (masked.includes('@')) masked = masked.replace(URL_PASSWORD, '$1[secret]@');
-  return masked.replace(LABELLED, '$1[secret]').replace(SHAPED, '[secret]');
+  masked = masked.replace(LABELLED, '$1[secret]');
+  return MAY_BE_SHAPED.test(masked) ? masked.replace(SHAPED, '[secret]') : masked;
 }
 
 function maskAll(text: string, known: readonly string[]): string {
-  const masked = maskCredentials(text, known);
-  return (masked.includes('@') ? masked.replace(EMAIL, '[email]') : masked)
-    .replace(LONG_WORD, (word) => (/\d/.test(word) && /[a-z]/i.test(word) ? '[secret]' : word))
-    .replace(LONG_NUMBER, '[number]');
+  let masked = maskCredentials(text, known);
+  if (masked.includes('@')) masked = masked.replace(EMAIL, '[email]');
+  if (LETTER_BY_DIGIT.test(masked)) {
+    masked = masked.replace(LONG_WORD, (word) => (LETTER_BY_DIGIT.test(word) ? '[secret]' : word));
+  }
+  return masked.replace(LONG_NUMBER, '[number]');
 }
 
 /** Redacts, then cuts: the other way round would leave half a secret that no pattern knows. */

@@ -1,10 +1,10 @@
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
-import { concatBytes } from '../bytes.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
 import { fetchViaRunner } from '../runners/tunnel.ts';
 import { secretValue, vpcBinding } from './bindings.ts';
 import { cloudflareFailure, connectionFailure, mayBeCloudflares } from './failures.ts';
+import { uploadOf } from './upload.ts';
 
 export interface ProviderRequest {
   method: string;
@@ -50,7 +50,7 @@ async function send(env: Env, name: string, provider: OpenAiProvider, request: P
   const { method, path, headers, signal } = request;
   if (provider.via)
     return fetchViaRunner(env, name, { ...request, headers: new Headers(headers), signal: signal as AbortSignal });
-  const body = request.body && concatBytes(request.body);
+  const body = request.body && uploadOf(request.body);
   const [url, init] = [`${provider.url}/${path}`, { method, headers, body, signal, redirect: 'manual' }];
   if (!provider.vpc) return fetch(url, init);
   const network = vpcBinding(env, provider.vpc);

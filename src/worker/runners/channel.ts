@@ -1,5 +1,6 @@
 import type { Head, ProviderTunnelFrame, ProviderTunnelRequest, RunOpening } from '../../protocol/runner-frames.ts';
 import { decodeData, Inflow, Outflow } from '../../protocol/runner-socket.ts';
+import { sizeOf } from '../bytes.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
 import { type PoolFrame, visitPool } from './pool.ts';
@@ -27,8 +28,6 @@ export function noRunner({ provider, claim }: Pick<Errand, 'provider' | 'claim'>
   const wanted = claim.backend === null ? 'a tunnel to it' : `a backend named ${JSON.stringify(claim.backend)}`;
   return new GatewayError('no_runner', `No runner connected for the provider "${provider}" has ${wanted}.`);
 }
-
-const sizeOf = (parts: readonly Uint8Array[]): number => parts.reduce((sum, { length }) => sum + length, 0);
 
 function overloaded(message: string, cause?: unknown): GatewayError {
   return new GatewayError('overloaded', message, { headers: { 'retry-after': '1' }, cause });
