@@ -13,7 +13,7 @@ const hello = chunk({ content: 'Hello there' });
 async function recordFor(reply, path = 'chat/completions', fields = {}) {
   t.provider.reply = reply;
   return t.gateway.recordOf(
-    await t.gateway.post(path, { model: 'm', messages: [{ role: 'user', content: 'hi' }], ...fields }),
+    await t.gateway.post(path, { model: 'm', stream: true, messages: [{ role: 'user', content: 'hi' }], ...fields }),
   );
 }
 
@@ -133,6 +133,15 @@ test.each(['first', 'last'])('usage is found in a very large reply when it comes
     output_tokens: unavailable,
     total_tokens: reported(9),
   });
+});
+
+test.each([
+  [{ top_logprobs: 20 }, { usage: { output_tokens: reported(3) }, parse_errors: [] }],
+  [{}, { usage: { output_tokens: estimated }, parse_errors: [{ verdict: 'reply_too_large_to_read' }] }],
+])('a 40 MB stream asked for with %j is read to its end, or says that it was not', async (fields, expected) => {
+  const bulk = chunk({ content: 'a' }, null, { padding: 'x'.repeat(10_000) }).repeat(4000);
+  const reply = replyStream(bulk, chunk({}, 'stop', { usage: USAGE }));
+  expect(await recordFor(reply, undefined, { stream: true, ...fields })).toMatchObject({ outcome: 'ok', ...expected });
 });
 
 test('a refused request and a token count spend nothing', async () => {

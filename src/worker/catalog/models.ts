@@ -1,15 +1,17 @@
 import type { Scope } from '../env.ts';
 import type { Caller } from '../ledger/types.ts';
-import { recentProbe } from '../providers/probe.ts';
+import { type Probe, recentProbe } from '../providers/probe.ts';
 import type { Route } from './route.ts';
 import { mayUse, modelNotFound, type Routes } from './routes.ts';
 
 /** The least among the targets, since a request may go to any of them. */
-async function contextLength({ env }: Scope, route: Route): Promise<number | null> {
+async function contextLength({ env }: Scope, route: Route, probes: Map<string, Promise<Probe>>): Promise<number | null> {
   if (route.model.context_length || route.path === 'normalized') return route.model.context_length ?? null;
   const lengths = await Promise.all(
     route.targets.map(async ({ providerName, provider, servedModel }) => {
-      const { models } = await recentProbe(env, providerName, provider);
+      const probe = probes.get(providerName) ?? recentProbe(env, providerName, provider);
+      probes.set(providerName, probe);
+      const { models } = await probe;
       // A llama-server has one model, and answers to any name.
       return (models.find(({ id }) => id === servedModel) ?? (models.length === 1 ? models[0] : null))?.contextLength;
     }),
@@ -36,8 +38,9 @@ export async function listModels(
 ): Promise<Response> {
   const published = new Date(routes.publishedAt ?? 0);
   const forAnthropic = headers.has('anthropic-version');
+  const probes = new Map<string, Promise<Probe>>();
   const describe = async (id: string, route: Route): Promise<object> => {
-    const length = await contextLength(scope, route);
+    const length = await contextLength(scope, route, probes);
     return {
       id,
       object: 'model',

@@ -7,6 +7,7 @@ import { ENDPOINTS } from '../endpoints.ts';
 import type { Envelope } from '../envelope/envelope.ts';
 import { GatewayError } from '../errors.ts';
 import type { Exchange } from '../exchange.ts';
+import type { JsonDocument } from '../json/document.ts';
 import { insertionEdits } from '../json/insert.ts';
 import { rememberStored } from '../ledger/client.ts';
 import type { Admission } from '../ledger/types.ts';
@@ -34,6 +35,12 @@ function bodyFor(
   const edits = json && insertions.length ? insertionEdits(json, insertions) : [];
   if (servedModel !== model) edits.push(envelope.rename(servedModel));
   return { body: splice(bytes, edits), inserted: insertions.map(({ path }) => path.join('.')) };
+}
+
+/** Log probabilities and further choices make a stream many times its usual size. */
+function asksForBulk(json: JsonDocument | null): boolean {
+  const above = (name: string, usual: number): boolean => (json?.number(json.field(name)) ?? 0) > usual;
+  return above('top_logprobs', 0) || above('logprobs', 0) || above('n', 1);
 }
 
 /** Passthrough for an inference call. With `overlap`, the provider is called while the ledger gives its verdict. */
@@ -66,6 +73,7 @@ export async function forward(
   const isStored = endpoint.api === 'responses' && json?.boolean(json.field('store')) !== false;
   return relay(exchange, response, target, verdict, {
     echo: route.model.echo && endpoint.api === 'chat' ? envelope.model : undefined,
+    tappable: envelope.stream && endpoint.spends === 'input_and_output' && !asksForBulk(json),
     remember: isStored ? rememberer(exchange, route.name, target) : undefined,
   });
 }

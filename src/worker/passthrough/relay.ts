@@ -12,6 +12,8 @@ export interface RelayOptions {
   /** The name to put in the reply's `model`. */
   echo?: string | undefined;
   remember?: ((ids: string[]) => Promise<void>) | undefined;
+  /** An event stream is expected, and one small enough for the tap to read to its end. */
+  tappable?: boolean;
 }
 
 function kindOf(contentType = ''): BodyKind {
@@ -25,7 +27,7 @@ export async function relay(
   upstream: Response,
   target: Target<OpenAiProvider>,
   verdict: Promise<void>,
-  { echo, remember }: RelayOptions,
+  { echo, remember, tappable }: RelayOptions,
 ): Promise<Response> {
   const { status, body } = upstream;
   const { via } = target.provider;
@@ -40,7 +42,7 @@ export async function relay(
   const rewriter = echo && status < 300 && kind !== 'other' ? echoRewriter(echo, kind === 'events') : undefined;
 
   // A runner's bytes pass through JavaScript anyway, and copying them keeps its flow control.
-  const isPiped = kind === 'events' && exchange.record.stream && !rewriter && !via;
+  const isPiped = kind === 'events' && tappable && !rewriter && !via;
   const copy = body && !isPiped ? new BodyCopy(exchange, body, length) : undefined;
   const whole = await copy?.whole(verdict);
   exchange.hasWholeReply = whole !== undefined;

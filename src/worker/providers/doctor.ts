@@ -7,6 +7,7 @@ import type { Env } from '../env.ts';
 import type { ErrorCode } from '../errors.ts';
 import { connectedRunners } from '../runners/presence.ts';
 import { secretValue } from './bindings.ts';
+import { inTurns } from './in-turns.ts';
 import { type Probe, probe } from './probe.ts';
 import { checkStreaming } from './stream-check.ts';
 
@@ -105,12 +106,12 @@ async function examineRunners(env: Env, name: string, served: string[]): Promise
 }
 
 export async function examineProviders(env: Env, routes: Routes): Promise<DoctorCheck[]> {
-  const examinations = Object.entries(routes.catalog.providers).map(async ([name, provider]) => {
+  const examinations = await inTurns(Object.entries(routes.catalog.providers), async ([name, provider]) => {
     const served = [...new Set(routes.servedBy(name).map(({ target }) => target.servedModel))];
     const findings = await (provider.type === 'runner'
       ? examineRunners(env, name, served)
       : examineServer(env, name, provider, served));
     return findings.map((finding) => ({ provider: name, ...finding }));
   });
-  return (await Promise.all(examinations)).flat();
+  return examinations.flat();
 }

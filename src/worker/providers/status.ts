@@ -4,6 +4,7 @@ import { loadCatalog } from '../catalog/cache.ts';
 import type { Env } from '../env.ts';
 import { providerLoads } from '../ledger/providers.ts';
 import { connectedRunners } from '../runners/presence.ts';
+import { inTurns } from './in-turns.ts';
 import { probe } from './probe.ts';
 
 const PROBE_TIMEOUT_MS = 4000;
@@ -32,8 +33,7 @@ async function health(
 /** Asks each provider now, so that the answer does not depend on which isolate gives it. */
 export async function providerStatuses(env: Env): Promise<ProviderStatus[]> {
   const [routes, loads] = await Promise.all([loadCatalog(env), providerLoads(env)]);
-  return Promise.all(
-    Object.entries(routes.catalog.providers).map(async ([name, provider]) => {
+  return inTurns(Object.entries(routes.catalog.providers), async ([name, provider]) => {
       const { detail, latency_ms } = await health(env, name, provider);
       return {
         name,
@@ -47,6 +47,5 @@ export async function providerStatuses(env: Env): Promise<ProviderStatus[]> {
         max_concurrency: (provider.type === 'openai' && provider.max_concurrency) || null,
         models: [...new Set(routes.servedBy(name).map((served) => served.name))],
       };
-    }),
-  );
+    });
 }
