@@ -5,7 +5,11 @@ import type { Route } from './route.ts';
 import { mayUse, modelNotFound, type Routes } from './routes.ts';
 
 /** The least among the targets, since a request may go to any of them. */
-async function contextLength({ env }: Scope, route: Route, probes: Map<string, Promise<Probe>>): Promise<number | null> {
+async function contextLength(
+  { env }: Scope,
+  route: Route,
+  probes: Map<string, Promise<Probe>>,
+): Promise<number | null> {
   if (route.model.context_length || route.path === 'normalized') return route.model.context_length ?? null;
   const lengths = await Promise.all(
     route.targets.map(async ({ providerName, provider, servedModel }) => {

@@ -34,18 +34,18 @@ async function health(
 export async function providerStatuses(env: Env): Promise<ProviderStatus[]> {
   const [routes, loads] = await Promise.all([loadCatalog(env), providerLoads(env)]);
   return inTurns(Object.entries(routes.catalog.providers), async ([name, provider]) => {
-      const { detail, latency_ms } = await health(env, name, provider);
-      return {
-        name,
-        type: provider.type,
-        reached_by: reachedBy(provider),
-        up: detail === null,
-        detail,
-        latency_ms,
-        drained: loads.get(name)?.drained ?? false,
-        running: loads.get(name)?.running ?? 0,
-        max_concurrency: (provider.type === 'openai' && provider.max_concurrency) || null,
-        models: [...new Set(routes.servedBy(name).map((served) => served.name))],
-      };
-    });
+    const { detail, latency_ms } = await health(env, name, provider);
+    return {
+      name,
+      type: provider.type,
+      reached_by: reachedBy(provider),
+      up: detail === null,
+      detail,
+      latency_ms,
+      drained: loads.get(name)?.drained ?? false,
+      running: loads.get(name)?.running ?? 0,
+      max_concurrency: (provider.type === 'openai' && provider.max_concurrency) || null,
+      models: [...new Set(routes.servedBy(name).map((served) => served.name))],
+    };
+  });
 }
