@@ -21,7 +21,7 @@ export type BodyKind = 'events' | 'json' | 'other';
 export class ReplyWatch {
   readonly #exchange: Exchange;
   readonly #target: Target<OpenAiProvider>;
-  readonly #reader: ReplyReader;
+  #reader: ReplyReader;
   readonly #isError: boolean;
   #needsFinish: boolean;
   #remembered: Promise<unknown> | undefined;
@@ -71,6 +71,7 @@ export class ReplyWatch {
     this.#exchange.clearDeadline();
     this.#exchange.notes.parseError('reply_too_large_to_read', '');
     this.#needsFinish = false;
+    this.#reader = IGNORING_READER;
   }
 
   /** The provider ended its reply, and the caller has all of it. Await this before closing the caller's side. */
