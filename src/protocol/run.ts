@@ -59,6 +59,9 @@ export const GenerateTask = z.object({
 });
 export type GenerateTask = z.output<typeof GenerateTask>;
 
+/** Checked in one pass and not copied: a reply may hold millions of these numbers. */
+export const Vector = z.custom<number[]>((value) => Array.isArray(value) && value.every(Number.isFinite));
+
 export const EmbedTask = z.object({
   kind: z.literal('embed'),
   input: z.array(z.string()),
@@ -99,7 +102,7 @@ export const RunEvent = z.discriminatedUnion('type', [
   z.object({ type: z.literal('text'), delta: z.string() }),
   z.object({ type: z.literal('reasoning'), delta: z.string() }),
   z.object({ type: z.literal('tool_call'), ...RunToolCall.shape }).describe('One whole call.'),
-  z.object({ type: z.literal('embedding'), vector: z.array(z.number()) }).describe('One per input, in order.'),
+  z.object({ type: z.literal('embedding'), vector: Vector }).describe('One per input, in order.'),
   z
     .object({ type: z.literal('usage'), input: Tokens, output: Tokens, cached: Tokens, reasoning: Tokens })
     .describe('Only what the backend reported. `input` includes `cached`, and `output` includes `reasoning`.'),

@@ -6,13 +6,14 @@ import { callerLeft, type GatewayError } from './errors.ts';
 import { isCapturing, LEASE_RENEWAL_MS, openRecord, renewRecord, settleRecord } from './ledger/client.ts';
 import { requestTimeMs } from './ledger/request-id.ts';
 import type { Admission, Caller } from './ledger/types.ts';
+import type { Draft } from './ledger/writer.ts';
 import { newRecord } from './observe/blank-record.ts';
 import { RawCapture } from './observe/capture.ts';
 import { ReplyNotes } from './observe/notes.ts';
 import { costOf } from './observe/usage.ts';
 
 /** One authenticated request, from its arrival to its ledger record. Each phase fills in what it learns. */
-export class Exchange implements Scope {
+export class Exchange implements Scope, Draft {
   readonly env: Env;
   readonly ctx: Scope['ctx'];
   readonly request: Request;
@@ -34,6 +35,7 @@ export class Exchange implements Scope {
   #controller: AbortController | undefined;
   #isGuarded = false;
   #interrupt: ((reason: unknown) => void) | undefined;
+  #unwritten: (() => void)[] = [];
   #cleanups: (() => void)[] = [];
   #verdict: Promise<void> | undefined;
   #settled: Promise<void> | undefined;
@@ -130,6 +132,19 @@ export class Exchange implements Scope {
     this.#arm();
   }
 
+  /** Puts off work on the record until the ledger is about to write it. It may do no I/O. */
+  beforeWriting(work: () => void): void {
+    this.#unwritten.push(work);
+  }
+
+  fillIn(): void {
+    for (const work of this.#unwritten.splice(0)) work();
+  }
+
+  get isSettled(): boolean {
+    return this.#settled !== undefined;
+  }
+
   /** Runs when the exchange settles, whatever its outcome. */
   defer(cleanup: () => void): void {
     this.#cleanups.push(cleanup);
@@ -144,7 +159,7 @@ export class Exchange implements Scope {
    * before that. A null admission checks the key and reserves nothing.
    */
   open(admission: Admission | null): Promise<void> {
-    this.#verdict ??= openRecord(this, this.caller, this.record, admission).then((headers) => {
+    this.#verdict ??= openRecord(this, this.caller, this, admission).then((headers) => {
       if (headers) Object.assign(this.replyHeaders, headers);
       if (!this.hasWholeReply) this.guard();
     });
@@ -160,16 +175,20 @@ export class Exchange implements Scope {
   /**
    * The last phase, which every outcome reaches; only the first call counts. It never rejects. For a key with
    * limits, await it before the reply ends, so that the caller's next request finds the slot free.
+   * An outcome that takes reading the reply can be given as a function, to be put off with the rest.
    */
-  settle(outcome: Outcome): Promise<void> {
+  settle(outcome: Outcome | (() => Outcome)): Promise<void> {
     if (this.#settled) return this.#settled;
     if (this.#timer) clearTimeout(this.#timer);
     const { record } = this;
-    record.outcome = outcome;
     record.timing.total_ms = this.elapsedMs;
-    this.notes.writeTo(record);
-    record.cost_usd = costOf(record.usage, this.price);
-    this.#settled = settleRecord(this, this.caller, record, this.capture?.finish());
+    record.outcome = typeof outcome === 'string' ? outcome : 'ok';
+    this.beforeWriting(() => {
+      if (typeof outcome !== 'string') record.outcome = outcome();
+      this.notes.writeTo(record);
+      record.cost_usd = costOf(record.usage, this.price);
+    });
+    this.#settled = settleRecord(this, this.caller, this, this.capture?.finish());
     for (const cleanup of this.#cleanups.splice(0)) cleanup();
     return this.#settled;
   }

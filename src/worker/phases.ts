@@ -117,7 +117,7 @@ export async function serveExchange(exchange: Exchange, call: Call, routes: Rout
   } catch (error) {
     return await refuse(exchange, error);
   } finally {
-    if (exchange.record.outcome === 'running') exchange.notes.prompt?.releaseBody();
+    if (!exchange.isSettled) exchange.notes.prompt?.releaseBody();
     hold.release();
   }
 }

@@ -29,6 +29,8 @@ function requestEvent(message: string): z.output<typeof RequestEvent> | undefine
 }
 
 export function printWorkerLog(level: string, message: string): void {
+  // This is how the runtime reports a connection that IOP broke on purpose. The request's own line says why.
+  if (message.includes("The provider's reply was cut.")) return;
   const event = requestEvent(message);
   if (!event) {
     note(`worker: ${message.trimEnd()}`, level === 'error' ? 'red' : 'dim');

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { reasonOf } from '../errors.ts';
 
 const MAX_ERROR_CHARS = 300;
+const WARM_UP_TIMEOUT_MS = 3000;
 
 const optionalText = z.string().nullish().catch(null);
 const Delta = z.object({ content: optionalText, reasoning: optionalText, reasoning_content: optionalText });
@@ -49,8 +50,17 @@ async function readStream(
   if (!into.finish_reason) throw new Error('the reply was not a Chat stream that ends in a finish reason');
 }
 
+/** Keeps the loading of Node's HTTP client, and the handshake, out of whichever call goes first. */
+async function openConnection({ url, headers }: Call): Promise<void> {
+  const signal = AbortSignal.timeout(WARM_UP_TIMEOUT_MS);
+  await fetch(`${url}/models`, { headers, redirect: 'manual', signal })
+    .then((response) => response.text())
+    .catch(() => {});
+}
+
 /** Makes one streamed Chat call, and says what came back and when. A failure is part of the result. */
 export async function measure(call: Call): Promise<{ result: Measurement; requestId: string | null }> {
+  await openConnection(call);
   const startedAt = performance.now();
   const elapsed = (): number => Math.round(performance.now() - startedAt);
   const result: Measurement = {

@@ -2,7 +2,15 @@ import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import * as z from 'zod';
-import type { EmbedTask, GenerateTask, RunEvent, RunMessage, RunRequest, RunToolCall } from '../../protocol/run.ts';
+import {
+  type EmbedTask,
+  type GenerateTask,
+  type RunEvent,
+  type RunMessage,
+  type RunRequest,
+  type RunToolCall,
+  Vector,
+} from '../../protocol/run.ts';
 import { table } from '../../protocol/validate.ts';
 import { RunFailure, unsupported } from './failure.ts';
 import { inlineRefs } from './inline-refs.ts';
@@ -46,7 +54,7 @@ const ChatLine = z.object({
   eval_count: z.int().optional(),
 });
 
-const Embedded = z.object({ embeddings: z.array(z.array(z.number())), prompt_eval_count: z.int().optional() });
+const Embedded = z.object({ embeddings: z.array(Vector), prompt_eval_count: z.int().optional() });
 
 function toOllamaCall({ id, name, arguments: json }: RunToolCall): object {
   const parsed = parseJson(Arguments, json.trim() || '{}');

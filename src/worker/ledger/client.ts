@@ -5,7 +5,7 @@ import { toRow } from './row.ts';
 import { askLedger, ledger, ledgerUnavailable } from './stub.ts';
 import type { Admission, Caller, Capture, StoredTarget } from './types.ts';
 import { type Ask, accepted } from './wire.ts';
-import { askAbout, countOpenRequests, writer } from './writer.ts';
+import { askAbout, countOpenRequests, type Draft, writer } from './writer.ts';
 
 // Every reply from the ledger carries these, so they are known once a caller has been authenticated.
 export { isCapturing, isDrained, traceKey } from './notices.ts';
@@ -33,13 +33,14 @@ function askOf(caller: Caller, admission: Admission): Ask {
 export async function openRecord(
   scope: Scope,
   caller: Caller,
-  record: LedgerRecord,
+  draft: Draft,
   admission: Admission | null,
 ): Promise<Record<string, string> | undefined> {
+  const { record } = draft;
   countOpenRequests(1);
   const ask = admission && askOf(caller, admission);
   const batch = writer.join(scope);
-  const place = batch.load.opens.push([caller.secretId, toRow(record, caller.id), ask]) - 1;
+  const place = batch.load.opened.push([draft, caller, ask]) - 1;
   const callerPlace = askAbout(batch, caller.secretId);
   const reply = await batch.reply;
   if (!reply) {
@@ -58,11 +59,12 @@ export function renewRecord(scope: Scope, caller: Caller, record: LedgerRecord):
 }
 
 /** Writes the finished record and its log line, and charges once. Calls waitUntil itself, and never rejects. */
-export function settleRecord(scope: Scope, caller: Caller, record: LedgerRecord, capture?: Capture): Promise<void> {
+export function settleRecord(scope: Scope, caller: Caller, draft: Draft, capture?: Capture): Promise<void> {
+  const { record } = draft;
   countOpenRequests(-1);
   if (record.attempts.length === 0 && unauthenticated.has(record)) return Promise.resolve();
   const { load, reply } = writer.join(scope);
-  load.ended.push([record, caller.id]);
+  load.ended.push([draft, caller.id]);
   if (capture) {
     // In a call of its own: a capture is large, and must never reach the retry queue.
     const exchange = { ...capture, id: record.id, key: record.key, model: record.model };

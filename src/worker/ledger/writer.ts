@@ -1,13 +1,15 @@
 import type { LedgerRecord } from '../../protocol/record.ts';
 import type { Env } from '../env.ts';
+import { asGatewayError } from '../errors.ts';
 import { hearCaller } from '../keys/known-callers.ts';
 import { Batcher, type Pending } from './batcher.ts';
 import { logRequest } from './log-line.ts';
 import { hearNotices } from './notices.ts';
 import { queueForRetry } from './retries.ts';
-import { toRow } from './row.ts';
+import { type Row, toRow } from './row.ts';
 import { askLedger, writeBatch } from './stub.ts';
-import { type Batch, type BatchReply, emptyBatch } from './wire.ts';
+import type { Caller } from './types.ts';
+import { type Ask, type Batch, type BatchReply, emptyBatch } from './wire.ts';
 
 const MAX_GAP_MS = 24;
 
@@ -17,15 +19,35 @@ export function countOpenRequests(change: 1 | -1): void {
   openRequests = Math.max(0, openRequests + change);
 }
 
-interface Load extends Batch {
-  ended: [record: LedgerRecord, keyId: number][];
+/**
+ * A record, and the reading and redacting that it still needs. That is done for a whole batch as it leaves, where it
+ * delays no reply and runs much faster back to back. `fillIn` may run in another request, so it does no I/O.
+ */
+export interface Draft {
+  readonly record: LedgerRecord;
+  fillIn(): void;
 }
 
-async function send(env: Env, { ended, ...batch }: Load): Promise<BatchReply | undefined> {
-  batch.settles = ended.map(([record, keyId]) => toRow(record, keyId));
+interface Load extends Batch {
+  opened: [draft: Draft, caller: Caller, ask: Ask | null][];
+  ended: [draft: Draft, keyId: number][];
+}
+
+function rowOf(draft: Draft, keyId: number): Row {
+  try {
+    draft.fillIn();
+  } catch (error) {
+    // One record's fault must not cost the others in its batch.
+    asGatewayError(error);
+  }
+  return toRow(draft.record, keyId);
+}
+
+async function send(env: Env, { opened, ended, ...batch }: Load): Promise<BatchReply | undefined> {
+  batch.opens = opened.map(([draft, caller, ask]) => [caller.secretId, rowOf(draft, caller.id), ask]);
+  batch.settles = ended.map(([draft, keyId]) => rowOf(draft, keyId));
   const answer = askLedger(() => writeBatch(env, batch));
-  // Lines written back to back cost less than lines written apart.
-  for (const [record] of ended) logRequest(record);
+  for (const [{ record }] of ended) logRequest(record);
   const reply = await answer;
   if (!reply) {
     await queueForRetry(env, batch);
@@ -43,7 +65,7 @@ export type PendingBatch = Pending<Load, BatchReply | undefined>;
  * millisecond for each other open request, and a lone request waits for nothing. The reply is undefined when the ledger is down.
  */
 export const writer = new Batcher({
-  empty: (): Load => ({ ...emptyBatch(), ended: [] }),
+  empty: (): Load => ({ ...emptyBatch(), opened: [], ended: [] }),
   send,
   gapMs: () => Math.min(MAX_GAP_MS, Math.max(0, openRequests - 1)),
 });

@@ -32,5 +32,8 @@ export function observeBody(exchange: Exchange, json: JsonDocument | null): void
   record.metadata = readMetadata(exchange, json);
   if (!json) return;
   notes.prompt = new PromptEstimate(json);
-  if (notes.previews) record.preview.request = notes.preview(lastWords(json));
+  if (!notes.previews) return;
+  exchange.beforeWriting(() => {
+    record.preview.request = notes.preview(lastWords(json));
+  });
 }

@@ -4,6 +4,8 @@ import type { Rewriter } from './echo.ts';
 import { CUT, type ReplyWatch } from './watch.ts';
 
 const READ_BYTES = 64 * 1024;
+/** A read that fills its buffer gets a larger one, up to this: each read and write costs the same whatever its size. */
+const MAX_READ_BYTES = 512 * 1024;
 /** Enough for most replies of unknown length, and cheap to allocate. */
 const FIRST_READ_BYTES = 4096;
 
@@ -69,8 +71,10 @@ export class BodyCopy {
         const { value } = await exchange.unlessAborted(this.#next);
         if (!value?.length) break;
         await pass(value);
-        const wasFull = value.length === value.buffer.byteLength && value.length < READ_BYTES;
-        this.#next = this.#reader.read(wasFull ? new Uint8Array(READ_BYTES) : new Uint8Array(value.buffer));
+        const wasFull = value.length === value.buffer.byteLength && value.length < MAX_READ_BYTES;
+        this.#next = this.#reader.read(
+          wasFull ? new Uint8Array(Math.min(value.length * 4, MAX_READ_BYTES)) : new Uint8Array(value.buffer),
+        );
       }
       await write(rewriter?.end() ?? []);
       await watch.ended();

@@ -23,6 +23,7 @@ export class ReplyWatch {
   readonly #target: Target<OpenAiProvider>;
   #reader: ReplyReader;
   readonly #isError: boolean;
+  readonly #remembers: boolean;
   #needsFinish: boolean;
   #remembered: Promise<unknown> | undefined;
 
@@ -37,6 +38,7 @@ export class ReplyWatch {
     this.#exchange = exchange;
     this.#target = target;
     this.#isError = status >= 300;
+    this.#remembers = remember !== undefined;
     this.#needsFinish = kind === 'events' && endpoint.spends === 'input_and_output';
     const onIds = (ids: string[]): void => {
       this.#remembered = Promise.all([this.#remembered, remember?.(ids)]);
@@ -74,23 +76,28 @@ export class ReplyWatch {
     this.#reader = IGNORING_READER;
   }
 
-  /** The provider ended its reply, and the caller has all of it. Await this before closing the caller's side. */
-  ended(): Promise<unknown> | undefined {
+  #outcomeAtEnd(): Outcome {
     const { notes, record } = this.#exchange;
     this.#reader.end();
     if (this.#isError) notes.fail('provider_error', `The provider answered ${record.status}.`);
-    if (notes.failed) return this.#settle('provider_error');
+    if (notes.failed) return 'provider_error';
     // SGLang reports a request that it dropped as a finish.
     const isCut = (this.#needsFinish && !notes.ended) || notes.cutShort || notes.finishReason === 'abort';
-    return this.#settle(isCut ? 'truncated' : 'ok');
+    return isCut ? 'truncated' : 'ok';
+  }
+
+  /** The provider ended its reply, and the caller has all of it. Await this before closing the caller's side. */
+  ended(): Promise<unknown> | undefined {
+    // The ids in a stored response are needed at once; anything else can be read after the reply has gone.
+    return this.#settle(this.#remembers ? this.#outcomeAtEnd() : () => this.#outcomeAtEnd());
   }
 
   /** One of the two connections broke, or the exchange was aborted. */
   broke(side: 'caller' | 'provider'): Promise<unknown> | undefined {
     const exchange = this.#exchange;
-    const { notes, record } = exchange;
+    const { notes } = exchange;
     // The caller may leave between the last byte and the close.
-    if (record.outcome !== 'running') return undefined;
+    if (exchange.isSettled) return undefined;
     exchange.abort(
       side === 'caller'
         ? callerLeft()
@@ -108,7 +115,7 @@ export class ReplyWatch {
   }
 
   /** Gives what the caller's next request depends on, if anything: a freed slot, or a remembered id. */
-  #settle(outcome: Outcome): Promise<unknown> | undefined {
+  #settle(outcome: Outcome | (() => Outcome)): Promise<unknown> | undefined {
     const settled = this.#exchange.settle(outcome);
     return this.#exchange.caller.limited ? Promise.all([settled, this.#remembered]) : this.#remembered;
   }
