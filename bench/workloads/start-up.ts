@@ -56,7 +56,7 @@ export const startUpWorkloads: Workload[] = [
   {
     name: 'cli-start',
     summary: '`iop --help`, beside a Node that does nothing',
-    run: (settings) => timeStarts(settings, node(CLI, '--help'), node('--eval', '')),
+    run: (settings) => timeStarts(settings, node(CLI, '--help'), node('/dev/null')),
   },
   { name: 'worker-start', summary: 'a new isolate to its first reply, beside an empty Worker', run: workerStart },
 ];

@@ -1,5 +1,5 @@
-import { globSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, globSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { readCatalog } from '../../src/cli/catalog/file.ts';
 import { readToml } from '../../src/cli/files.ts';
@@ -68,6 +68,14 @@ describe('the manual', () => {
 
   test.each(blocks('sh').filter(([, block]) => callsIn(block).length))('has valid commands at %s', async (_, block) => {
     for (const args of callsIn(block)) await expect(parse(args)).resolves.toBeTypeOf('string');
+  });
+
+  test('describes no way for a caller to select a response mode, and links only to pages that exist', () => {
+    for (const { page, text } of pages) {
+      expect(text, page).not.toMatch(/response[_ -]mode|x-iop-(mode|provider|route)/i);
+      const links = [...text.matchAll(/\]\(([\w./-]+)[#)]/g)].map(([, path]) => join(ROOT, dirname(page), path));
+      expect(links.filter((path) => !existsSync(path))).toEqual([]);
+    }
   });
 
   test('has a valid key file', () => {
