@@ -32,7 +32,7 @@ export interface Comparison {
 }
 
 const PACES = {
-  core: { warmUpSlices: 7, roundMs: 1200, rounds: 5, loneCallsPerRound: 12 },
+  core: { warmUpSlices: 7, roundMs: 500, rounds: 15, loneCallsPerRound: 6 },
   other: { warmUpSlices: 2, roundMs: 350, rounds: 3, loneCallsPerRound: 6 },
   quick: { warmUpSlices: 0, roundMs: 200, rounds: 1, loneCallsPerRound: 3 },
 };
@@ -89,6 +89,12 @@ async function warmUp(rig: Rig, traffic: Traffic, callers: number, slices: numbe
 
 const cpuOf = (rounds: Round[], process = 0): number[] => rounds.map((round) => round.cpuMsPerRequest[process] ?? 0);
 
+/** Over all rounds together: a median would leave out the rounds in which a full collection fell. */
+function meanCpu(rounds: Round[], process = 0): number {
+  const totalMs = rounds.reduce((sum, round) => sum + (round.cpuMsPerRequest[process] ?? 0) * round.requests, 0);
+  return totalMs / rounds.reduce((sum, { requests }) => sum + requests, 0);
+}
+
 /** One record of figures for each subject. */
 async function measureLoad(rig: Rig, traffic: Traffic, load: Load, rounds: number): Promise<Record<string, number>[]> {
   await rig.provider.play(traffic.reply);
@@ -103,11 +109,11 @@ async function measureLoad(rig: Rig, traffic: Traffic, load: Load, rounds: numbe
   return results.map((own, index) => {
     const ratios = cpuOf(own).map((ms, round) => ms / (floorCpu[round] ?? Number.NaN));
     return {
-      cpu_vs_floor: median(ratios),
+      cpu_vs_floor: meanCpu(own) / meanCpu(results[1] ?? []),
       cpu_vs_floor_min: Math.min(...ratios),
       cpu_vs_floor_max: Math.max(...ratios),
-      cpu_ms: median(cpuOf(own)),
-      ...(index === 0 && runnerPid ? { runner_cpu_ms: median(cpuOf(own, 1)) } : {}),
+      cpu_ms: meanCpu(own),
+      ...(index === 0 && runnerPid ? { runner_cpu_ms: meanCpu(own, 1) } : {}),
       requests_per_s: median(own.map((round) => round.perSecond)),
     };
   });

@@ -1,6 +1,6 @@
-import { Buffer } from 'node:buffer';
 import { decodeText } from '../bytes.ts';
 import { GatewayError } from '../errors.ts';
+import { searchable } from '../node-builtins.ts';
 import type { Envelope } from './envelope.ts';
 import { ambiguousModel, MAX_MODEL_LENGTH, missingModel } from './model.ts';
 
@@ -40,7 +40,7 @@ function partName(headers: string): string {
 }
 
 function readParts(bytes: Uint8Array, boundary: string): Part[] {
-  const haystack = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  const haystack = searchable(bytes);
   const delimiter = `--${boundary}`;
   const pairAt = (at: number): string => String.fromCharCode(bytes[at] ?? 0, bytes[at + 1] ?? 0);
   // Some parsers take a boundary after a bare line feed, or in the middle of a line, so none may stand there.

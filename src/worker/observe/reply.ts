@@ -1,7 +1,7 @@
-import { Buffer } from 'node:buffer';
 import { createParser } from 'eventsource-parser';
 import { concatBytes, decodeText } from '../bytes.ts';
 import type { Endpoint } from '../endpoints.ts';
+import { searchable } from '../node-builtins.ts';
 import { chatDialect } from './dialects/chat.ts';
 import { isError, noteError, noteUsage } from './dialects/common.ts';
 import { type Dialect, type Fields, fields } from './dialects/fields.ts';
@@ -68,7 +68,7 @@ export function eventStreamReader(notes: ReplyNotes, dialect: Dialect): ReplyRea
 
 /** Finds `usage` at the start or the end of a document that is too large, or too dull, to parse. */
 function usageNear(edge: Uint8Array): unknown {
-  const at = Buffer.from(edge.buffer, edge.byteOffset, edge.length).lastIndexOf('"usage"');
+  const at = searchable(edge).lastIndexOf('"usage"');
   const found = at < 0 ? null : /^"usage"\s*:\s*(\{(?:[^{}]|\{[^{}]*\})*\})/.exec(decodeText(edge.subarray(at)));
   try {
     return found && JSON.parse(found[1] as string);

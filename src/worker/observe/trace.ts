@@ -1,5 +1,5 @@
-import { createHmac, type Hmac } from 'node:crypto';
 import { traceKey } from '../ledger/client.ts';
+import { type Hmac, hmacSha256 } from '../node-builtins.ts';
 import { PREVIEW_SOURCE_LENGTH } from './redact.ts';
 
 const MAX_CHECKED_LENGTH = 1024 * 1024;
@@ -25,7 +25,7 @@ export class TextTrace {
 
   /** Keyed, so that a short text cannot be found by guessing. */
   #hmac(): Hmac {
-    return createHmac('sha256', traceKey()).update(this.#text);
+    return hmacSha256(traceKey()).update(this.#text);
   }
 
   get head(): string {
