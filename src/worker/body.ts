@@ -1,5 +1,5 @@
 import { concatBytes } from './bytes.ts';
-import { GatewayError } from './errors.ts';
+import { GatewayError, overloaded } from './errors.ts';
 
 export const MIB = 1024 * 1024;
 
@@ -23,7 +23,7 @@ export class BodyHold {
   add(bytes: number): void {
     if (this.#bytes + bytes > SMALL_BODY_BYTES && heldBytes + bytes > MAX_HELD_BYTES) {
       const message = 'The gateway is holding too many large requests. Try again in a moment.';
-      throw new GatewayError('overloaded', message, { headers: { 'retry-after': '1' } });
+      throw overloaded(message);
     }
     this.#bytes += bytes;
     heldBytes += bytes;

@@ -1,4 +1,4 @@
-const encoder = new TextEncoder();
+import { encodeText } from './bytes.ts';
 
 /** The credential that a request presents, in either header. */
 export function presentedToken(headers: Headers): string | null {
@@ -12,7 +12,7 @@ export function toHex(bytes: Uint8Array): string {
 }
 
 export async function sha256Hex(text: string): Promise<string> {
-  return toHex(new Uint8Array(await crypto.subtle.digest('SHA-256', encoder.encode(text))));
+  return toHex(new Uint8Array(await crypto.subtle.digest('SHA-256', encodeText(text))));
 }
 
 /** 192 random bits behind a prefix that says what the token is for. */
@@ -21,6 +21,6 @@ export function newToken(prefix: string): string {
 }
 
 export function sameSecret(presented: string, expected: string): boolean {
-  const [a, b] = [encoder.encode(presented), encoder.encode(expected)];
+  const [a, b] = [encodeText(presented), encodeText(expected)];
   return a.length === b.length && crypto.subtle.timingSafeEqual(a, b);
 }

@@ -100,3 +100,8 @@ export function outcomeOf({ code, status }: GatewayError, path: LedgerRecord['pa
 export function callerLeft(): GatewayError {
   return new GatewayError('cancelled', 'The caller left.');
 }
+
+/** A refusal that is worth trying again in a moment. */
+export function overloaded(message: string, cause?: unknown): GatewayError {
+  return new GatewayError('overloaded', message, { headers: { 'retry-after': '1' }, cause });
+}

@@ -1,5 +1,6 @@
 import { Dimension, type RecordFilter, type UsageRow } from '../../protocol/admin/ledger.ts';
 import type { LedgerRecord } from '../../protocol/record.ts';
+import { encodeText } from '../bytes.ts';
 import { loadCatalog } from '../catalog/cache.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
@@ -58,11 +59,10 @@ async function readChanges(
 
 /** Reads a page only when the last has been taken, so memory stays flat. A failure breaks the connection. */
 function streamed(pages: AsyncGenerator<string>, headers: Record<string, string>): Response {
-  const encoder = new TextEncoder();
   const pull = async (controller: ReadableStreamDefaultController): Promise<void> => {
     const { done, value } = await pages.next();
     if (done) controller.close();
-    else controller.enqueue(encoder.encode(value));
+    else controller.enqueue(encodeText(value));
   };
   return new Response(new ReadableStream({ pull }), { headers });
 }

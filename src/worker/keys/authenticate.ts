@@ -1,6 +1,6 @@
 import { presentedToken, sha256Hex } from '../credentials.ts';
 import type { Env, Scope } from '../env.ts';
-import { GatewayError } from '../errors.ts';
+import { GatewayError, overloaded } from '../errors.ts';
 import { Batcher } from '../ledger/batcher.ts';
 import { hearNotices } from '../ledger/notices.ts';
 import { askLedger, ledger, ledgerUnavailable } from '../ledger/stub.ts';
@@ -45,7 +45,7 @@ async function identify(scope: Scope, token: string): Promise<Caller> {
   let place = hashes.indexOf(hash);
   if (place < 0 && hashes.length >= MAX_LOOKUPS_PER_BATCH) {
     const message = 'Too many unknown keys are being tried. Try again shortly.';
-    throw new GatewayError('overloaded', message, { headers: { 'retry-after': '1' } });
+    throw overloaded(message);
   }
   if (place < 0) place = hashes.push(hash) - 1;
   const answer = await reply;

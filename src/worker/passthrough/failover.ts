@@ -1,6 +1,6 @@
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
 import type { Target } from '../catalog/route.ts';
-import { asGatewayError, GatewayError } from '../errors.ts';
+import { asGatewayError, GatewayError, overloaded } from '../errors.ts';
 import type { Exchange } from '../exchange.ts';
 import { renewRecord } from '../ledger/client.ts';
 import { noteAttempt, noteFailure, noteSuccess } from '../providers/health.ts';
@@ -92,7 +92,7 @@ export async function tryTargets(
       : { target: candidates.shift() as Candidate, release: undefined };
     if (!slot) {
       const message = `Too many requests are waiting for the model "${record.model}". Try again in a moment.`;
-      lastError = new GatewayError('overloaded', message, { headers: { 'retry-after': '1' } });
+      lastError = overloaded(message);
       continue;
     }
     const { target } = slot;

@@ -2,7 +2,7 @@ import type { Head, ProviderTunnelFrame, ProviderTunnelRequest, RunOpening } fro
 import { decodeData, Inflow, Outflow } from '../../protocol/runner-socket.ts';
 import { sizeOf } from '../bytes.ts';
 import type { Env } from '../env.ts';
-import { GatewayError } from '../errors.ts';
+import { GatewayError, overloaded } from '../errors.ts';
 import { type PoolFrame, visitPool } from './pool.ts';
 import type { Claim } from './scheduler.ts';
 import { closeSocket, listenOn, sendIfOpen } from './sockets.ts';
@@ -27,10 +27,6 @@ export interface Errand {
 export function noRunner({ provider, claim }: Pick<Errand, 'provider' | 'claim'>): GatewayError {
   const wanted = claim.backend === null ? 'a tunnel to it' : `a backend named ${JSON.stringify(claim.backend)}`;
   return new GatewayError('no_runner', `No runner connected for the provider "${provider}" has ${wanted}.`);
-}
-
-function overloaded(message: string, cause?: unknown): GatewayError {
-  return new GatewayError('overloaded', message, { headers: { 'retry-after': '1' }, cause });
 }
 
 /** Resolves once the pool has accepted the errand. Throws `no_runner`, `overloaded` or the signal's reason. */

@@ -9,7 +9,7 @@ export interface ProviderCall {
   path: string;
   headers: Headers;
   /** Parts are sent in order, without being joined. */
-  body: Uint8Array | Uint8Array[] | null;
+  body: Uint8Array[] | null;
   signal: AbortSignal;
 }
 
@@ -70,7 +70,7 @@ export async function fetchViaRunner(env: Env, provider: string, call: ProviderC
       headers: [...headers],
       body_bytes: hasBody ? bodyBytes : null,
     }),
-    body: [call.body ?? []].flat(),
+    body: call.body ?? [],
     signal,
   };
   const channel = await openChannel(env, errand);

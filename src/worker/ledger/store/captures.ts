@@ -1,4 +1,5 @@
 import type { CaptureRule } from '../../../protocol/admin/ledger.ts';
+import { encodeText } from '../../bytes.ts';
 import { requestTimeMs } from '../request-id.ts';
 import { type CapturedExchange, type CaptureScope, isInScope, type Refusal } from '../wire.ts';
 import { Saved } from './state.ts';
@@ -17,13 +18,11 @@ export interface CaptureStatus {
   bytes: number;
 }
 
-const encoder = new TextEncoder();
-
 function lineOf(exchange: CapturedExchange): { line: string; bytes: number } {
   const { id, key, model, request, response, truncated } = exchange;
   const started_at = new Date(requestTimeMs(id)).toISOString();
   const line = `${JSON.stringify({ id, started_at, key, model, request, response, truncated })}\n`;
-  const bytes = encoder.encode(line).length;
+  const bytes = encodeText(line).length;
   if (bytes <= MAX_LINE_BYTES) return { line, bytes };
   const half = (text: string): string => text.slice(0, text.length / 2);
   return lineOf({ ...exchange, request: half(request), response: half(response), truncated: true });
