@@ -5,21 +5,29 @@ export CLOUDFLARE_CF_FETCH_ENABLED=false WRANGLER_SEND_METRICS=false WRANGLER_HI
 
 say() { echo "iop: $*" >&2; }
 
-# exclusively COMMAND...: runs it while no other script sets up this checkout. The lock is a symlink to its holder's
-# process id, since making one is atomic everywhere and macOS has no flock.
-exclusively() (
-  local lock=$root/.setup-lock holder waiting=
-  until ln -s $$ "$lock" 2>/dev/null; do
+# take_lock PATH: a lock is a symlink to its holder's process id, since making one is atomic everywhere and macOS has
+# no flock.
+take_lock() {
+  local holder waiting=
+  until ln -s $$ "$1" 2>/dev/null; do
     [ -w "$root" ] || { say "$root must be writable to set it up" && exit 1; }
-    holder=$(readlink "$lock") || continue
+    holder=$(readlink "$1") || continue
     if [ "$holder" != $$ ] && kill -0 "$holder" 2>/dev/null; then
       [ -n "$waiting" ] || say "waiting for process $holder to finish setting up"
       waiting=1
       sleep 0.2
-    elif [ "$(readlink "$lock")" = "$holder" ]; then
-      rm -f "$lock"
+    else
+      # If two cleared a dead holder's lock at once, the slower would remove the lock that the faster had just taken.
+      take_lock "$1-clearing"
+      [ "$(readlink "$1")" != "$holder" ] || rm -f "$1"
+      rm -f "$1-clearing"
     fi
   done
+}
+
+# exclusively COMMAND...: runs it while no other script sets up this checkout.
+exclusively() (
+  take_lock "$root/.setup-lock"
   trap 'rm -f "$root/.setup-lock"' EXIT
   "$@" >&2 </dev/null
 )
