@@ -59,8 +59,15 @@ export const GenerateTask = z.object({
 });
 export type GenerateTask = z.output<typeof GenerateTask>;
 
+function isVector(value: unknown): boolean {
+  if (!Array.isArray(value)) return false;
+  // `every` would box each number.
+  for (let at = 0; at < value.length; at++) if (!Number.isFinite(value[at])) return false;
+  return true;
+}
+
 /** Checked in one pass and not copied: a reply may hold millions of these numbers. */
-export const Vector = z.custom<number[]>((value) => Array.isArray(value) && value.every(Number.isFinite));
+export const Vector = z.custom<number[]>(isVector);
 
 export const EmbedTask = z.object({
   kind: z.literal('embed'),

@@ -1,7 +1,5 @@
-import { concatBytes } from './bytes.ts';
+import { concatBytes, MIB } from './bytes.ts';
 import { GatewayError, overloaded } from './errors.ts';
-
-export const MIB = 1024 * 1024;
 
 /** An isolate has 128 MB for all its requests, and frees a body some time after its request is done with it. */
 const MAX_HELD_BYTES = 40 * MIB;
@@ -13,6 +11,8 @@ let heldBytes = 0;
 
 /** One request's share of the isolate's memory for bodies. */
 export class BodyHold {
+  /** Once it has all arrived. */
+  body: Uint8Array | undefined;
   #bytes = 0;
 
   /** False also while the size is unknown. */

@@ -1,3 +1,5 @@
+export const MIB = 1024 * 1024;
+
 const decoder = new TextDecoder();
 const encoder = new TextEncoder();
 
@@ -15,6 +17,16 @@ export function concatBytes(parts: readonly Uint8Array[]): Uint8Array {
     offset += part.length;
   }
   return whole;
+}
+
+const WORTH_FREEING_BYTES = 64 * 1024;
+
+/**
+ * Gives a large buffer back now, which leaves every view of it empty. Left to the collector, a few dozen prompts
+ * would bring on a collection of the whole heap.
+ */
+export function free({ buffer }: Uint8Array): void {
+  if (buffer.byteLength > WORTH_FREEING_BYTES) (buffer as ArrayBuffer).transfer(0);
 }
 
 /** Replaces the bytes from `start` up to `end`; an insertion has them equal. */

@@ -1,6 +1,7 @@
 // A request's phases, in order: read the envelope, resolve the route, observe, admit, answer, settle.
 // Authentication comes before them, in v1.ts, since a request without a key has no record.
-import { BodyHold, discardBody, MIB, readBody, tooLarge } from './body.ts';
+import { BodyHold, discardBody, readBody, tooLarge } from './body.ts';
+import { free, MIB } from './bytes.ts';
 import { outputCap } from './catalog/policy.ts';
 import type { Route } from './catalog/route.ts';
 import { mayUse, modelNotFound, type Routes } from './catalog/routes.ts';
@@ -57,6 +58,7 @@ async function answer(
 ): Promise<Response> {
   const { request, record, caller } = exchange;
   const bytes = await receiveBody(exchange, hold);
+  hold.body = bytes;
   const envelope = readEnvelope(bytes, request.headers, query, endpoint);
   record.stream = envelope.stream;
 
@@ -117,7 +119,10 @@ export async function serveExchange(exchange: Exchange, call: Call, routes: Rout
   } catch (error) {
     return await refuse(exchange, error);
   } finally {
+    const { body } = hold;
     if (!exchange.isSettled) exchange.notes.prompt?.releaseBody();
+    // The record may yet need the prompt, for an estimate.
+    else if (body) exchange.beforeWriting(() => free(body));
     hold.release();
   }
 }

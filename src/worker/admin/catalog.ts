@@ -1,7 +1,7 @@
 import type { Catalog, PublishedCatalog } from '../../protocol/catalog.ts';
 import { isLoopback } from '../../protocol/hosts.ts';
-import { MIB, tooLarge } from '../body.ts';
-import { encodeText } from '../bytes.ts';
+import { tooLarge } from '../body.ts';
+import { encodeText, MIB } from '../bytes.ts';
 import { rememberCatalog } from '../catalog/cache.ts';
 import { deploymentProblems } from '../catalog/deployment.ts';
 import { catalogStore } from '../catalog/store.ts';

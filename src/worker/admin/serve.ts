@@ -4,12 +4,13 @@ import { ADMIN_PREFIX, type AdminCall, type AdminRoutes, adminRoutes } from '../
 import type { AdminRoute, PathParams } from '../../protocol/admin/route.ts';
 import { validate } from '../../protocol/validate.ts';
 import { readBody } from '../body.ts';
+import { MIB } from '../bytes.ts';
 import type { Env, Scope } from '../env.ts';
 import { GatewayError } from '../errors.ts';
 import { JsonDocument } from '../json/document.ts';
 import { type Role, requireRole } from './auth.ts';
 
-const MAX_ADMIN_BODY_BYTES = 4 * 1024 * 1024;
+const MAX_ADMIN_BODY_BYTES = 4 * MIB;
 
 export type AdminApp = Hono<{ Bindings: Env }>;
 

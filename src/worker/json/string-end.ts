@@ -1,31 +1,33 @@
 // Nearly all of a prompt is inside strings, so this is where a large request's time goes. Searching for the closing
 // quote stops at every escape, and code is full of those. This state machine checks two bytes a step and has no
 // branch that depends on them, so all text costs the same.
+//
+// What some input does to every state is packed into one integer, five bits to a state, and a state is named by the
+// place of its bits. A step is then one shift, since a shift ignores all but the low five bits of its count.
 
-const STOPPED = 0;
-const TEXT = 1;
-const ESCAPE = 2;
-const FIRST_HEX = 3;
-const LAST_HEX = 6;
+const STATE_BITS = 5;
+const TEXT = 0;
+const ESCAPE = STATE_BITS;
+const FIRST_HEX = 2 * STATE_BITS;
+const LAST_HEX = 5 * STATE_BITS;
+/** Has only the sign bit, which a shift spreads into 31 again. */
+const STOPPED = 31;
 
 function nextState(state: number, byte: number): number {
   const character = String.fromCharCode(byte);
   if (state === TEXT) return character === '"' || byte < 0x20 ? STOPPED : character === '\\' ? ESCAPE : TEXT;
   if (state === ESCAPE) return '"\\/bfnrt'.includes(character) ? TEXT : character === 'u' ? FIRST_HEX : STOPPED;
   if (!'0123456789abcdefABCDEF'.includes(character)) return STOPPED;
-  return state === LAST_HEX ? TEXT : state + 1;
+  return state === LAST_HEX ? TEXT : state + STATE_BITS;
 }
 
-/** What some input does to each state, four bits to a state. STOPPED leads to itself by being left as zeros. */
 function transitions(from: (state: number) => number): number {
-  let packed = 0;
-  for (let state = TEXT; state <= LAST_HEX; state++) packed |= from(state) << (state << 2);
+  let packed = 1 << STOPPED;
+  for (let state = TEXT; state <= LAST_HEX; state += STATE_BITS) packed |= from(state) << state;
   return packed;
 }
 
-/** Takes and gives a state as the place of its four bits; a shift ignores whatever is above those five bits. */
-const step = (packed: number, place: number): number => (packed >> place) << 2;
-const stateAt = (place: number): number => (place >> 2) & 7;
+const step = (packed: number, state: number): number => (packed >> state) & 31;
 
 const BY_BYTE = Int32Array.from({ length: 256 }, (_, byte) => transitions((state) => nextState(state, byte)));
 
@@ -33,8 +35,7 @@ const BY_BYTE = Int32Array.from({ length: 256 }, (_, byte) => transitions((state
 const BY_PAIR = new Int32Array(256 * 256);
 const rows = new Map<number, Int32Array>();
 for (const [byte, second] of BY_BYTE.entries()) {
-  const row =
-    rows.get(second) ?? BY_BYTE.map((first) => transitions((state) => stateAt(step(second, step(first, state << 2)))));
+  const row = rows.get(second) ?? BY_BYTE.map((first) => transitions((state) => step(second, step(first, state))));
   rows.set(second, row);
   BY_PAIR.set(row, byte << 8);
 }
@@ -44,26 +45,26 @@ for (const [byte, second] of BY_BYTE.entries()) {
  * byte at fault, negated.
  */
 export function stringEnd(bytes: Uint8Array, view: DataView, from: number): number {
-  // The bundle makes variables of this module's constants, so the loop spells out `step` and `stateAt`: that more
-  // than halves its time.
+  // The bundle makes variables of this module's constants, so the loop keeps its own and spells out `step`.
   const byPair = BY_PAIR;
+  const stopped = STOPPED;
   const lastBlock = bytes.length - 8;
-  let place = TEXT << 2;
+  let state = TEXT;
   let at = from + 1;
   for (; at <= lastBlock; at += 8) {
     const low = view.getInt32(at, true);
     const high = view.getInt32(at + 4, true);
-    let next = ((byPair[low & 0xffff] as number) >> place) << 2;
-    next = ((byPair[low >>> 16] as number) >> next) << 2;
-    next = ((byPair[high & 0xffff] as number) >> next) << 2;
-    next = ((byPair[high >>> 16] as number) >> next) << 2;
-    if ((next & 0b11100) === 0) break;
-    place = next;
+    let next = (byPair[low & 0xffff] as number) >> state;
+    next = (byPair[low >>> 16] as number) >> next;
+    next = (byPair[high & 0xffff] as number) >> next;
+    next = (byPair[high >>> 16] as number) >> next;
+    if ((next & 31) === stopped) break;
+    state = next;
   }
-  for (; at < bytes.length; at++) {
-    const next = step(BY_BYTE[bytes[at] as number] as number, place);
-    if (stateAt(next) === STOPPED) return stateAt(place) === TEXT && bytes[at] === 0x22 ? at + 1 : -at;
-    place = next;
+  for (state &= 31; at < bytes.length; at++) {
+    const next = step(BY_BYTE[bytes[at] as number] as number, state);
+    if (next === STOPPED) return state === TEXT && bytes[at] === 0x22 ? at + 1 : -at;
+    state = next;
   }
   return -at;
 }

@@ -11,6 +11,7 @@ import { askLedger, writeBatch } from './stub.ts';
 import type { Caller } from './types.ts';
 import { type Ask, type Batch, type BatchReply, emptyBatch } from './wire.ts';
 
+const GAP_PER_REQUEST_MS = 2;
 const MAX_GAP_MS = 24;
 
 let openRequests = 0;
@@ -61,13 +62,13 @@ async function send(env: Env, { opened, ended, ...batch }: Load): Promise<BatchR
 export type PendingBatch = Pending<Load, BatchReply | undefined>;
 
 /**
- * This isolate's writes. A call to the ledger costs more than a whole request, so an isolate spaces its calls by a
- * millisecond for each other open request, and a lone request waits for nothing. The reply is undefined when the ledger is down.
+ * This isolate's writes. A call to the ledger costs more than a whole request, so the more requests are open, the
+ * further apart the calls go; a lone request waits for nothing. The reply is undefined when the ledger is down.
  */
 export const writer = new Batcher({
   empty: (): Load => ({ ...emptyBatch(), opened: [], ended: [] }),
   send,
-  gapMs: () => Math.min(MAX_GAP_MS, Math.max(0, openRequests - 1)),
+  gapMs: () => Math.min(MAX_GAP_MS, Math.max(0, openRequests - 1) * GAP_PER_REQUEST_MS),
 });
 
 /** Has the batch's reply describe a secret's key, and gives its place among the reply's callers. */

@@ -1,8 +1,9 @@
 import type { RunEvent, RunEventOf } from '../../protocol/run.ts';
+import { MIB } from '../bytes.ts';
 import { GatewayError } from '../errors.ts';
 
 /** A reply is held whole, and an isolate has 128 MB for all its requests. */
-const MAX_REPLY_CHARS = 16 * 1024 * 1024;
+const MAX_REPLY_CHARS = 16 * MIB;
 const CHARS_PER_FLOAT = 8;
 const CHARS_PER_PART = 256;
 

@@ -1,5 +1,5 @@
 import { createParser } from 'eventsource-parser';
-import { concatBytes, decodeText } from '../bytes.ts';
+import { concatBytes, decodeText, MIB } from '../bytes.ts';
 import type { Endpoint } from '../endpoints.ts';
 import { searchable } from '../node-builtins.ts';
 import { chatDialect } from './dialects/chat.ts';
@@ -9,7 +9,7 @@ import { messagesDialect } from './dialects/messages.ts';
 import { responsesDialect } from './dialects/responses.ts';
 import type { ReplyNotes } from './notes.ts';
 
-const MAX_PARSED_BYTES = 4 * 1024 * 1024;
+const MAX_PARSED_BYTES = 4 * MIB;
 const EDGE_BYTES = 4096;
 
 /** Is shown a provider's reply, to take notes. It may not keep the bytes, and whatever they are it does not throw. */

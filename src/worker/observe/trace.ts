@@ -1,8 +1,9 @@
+import { MIB } from '../bytes.ts';
 import { traceKey } from '../ledger/client.ts';
 import { type Hmac, hmacSha256 } from '../node-builtins.ts';
 import { PREVIEW_SOURCE_LENGTH } from './redact.ts';
 
-const MAX_CHECKED_LENGTH = 1024 * 1024;
+const MAX_CHECKED_LENGTH = MIB;
 const HASH_LENGTH = 32;
 
 /** What is kept of a text that must not be: enough to tell two apart, and to see why one did not parse. */

@@ -1,6 +1,5 @@
 // `echo = "alias"`: the one change that IOP will make to a reply.
-import { MIB } from '../body.ts';
-import { concatBytes, decodeText, splice } from '../bytes.ts';
+import { concatBytes, decodeText, MIB, splice } from '../bytes.ts';
 import { JsonDocument } from '../json/document.ts';
 
 const MAX_HELD_BYTES = 8 * MIB;

@@ -1,4 +1,4 @@
-import { MIB } from '../body.ts';
+import { MIB } from '../bytes.ts';
 import type { Exchange } from '../exchange.ts';
 import { CUT, type ReplyWatch } from './watch.ts';
 

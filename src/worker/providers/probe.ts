@@ -1,6 +1,5 @@
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
-import { MIB } from '../body.ts';
-import { readStart } from '../bytes.ts';
+import { MIB, readStart } from '../bytes.ts';
 import type { Env } from '../env.ts';
 import { asGatewayError, GatewayError } from '../errors.ts';
 import { fields, list, text, whole } from '../observe/dialects/fields.ts';

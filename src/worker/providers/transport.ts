@@ -4,7 +4,7 @@ import { GatewayError } from '../errors.ts';
 import { fetchViaRunner } from '../runners/tunnel.ts';
 import { secretValue, vpcBinding } from './bindings.ts';
 import { cloudflareFailure, connectionFailure, mayBeCloudflares } from './failures.ts';
-import { uploadOf } from './upload.ts';
+import { upload } from './upload.ts';
 
 export interface ProviderRequest {
   method: string;
@@ -46,16 +46,15 @@ export function credentialHeaders(
   return headers;
 }
 
-async function send(env: Env, name: string, provider: OpenAiProvider, request: ProviderRequest): Promise<Response> {
+function send(env: Env, name: string, provider: OpenAiProvider, request: ProviderRequest): Promise<Response> {
   const { method, path, headers, signal } = request;
   if (provider.via)
     return fetchViaRunner(env, name, { ...request, headers: new Headers(headers), signal: signal as AbortSignal });
-  const body = request.body && uploadOf(request.body);
-  const [url, init] = [`${provider.url}/${path}`, { method, headers, body, signal, redirect: 'manual' }];
-  if (!provider.vpc) return fetch(url, init);
-  const network = vpcBinding(env, provider.vpc);
+  const network = provider.vpc ? vpcBinding(env, provider.vpc) : globalThis;
   if (!network) throw misconfigured(name, `the VPC binding ${provider.vpc}`);
-  return network.fetch(url, init);
+  const call = (body?: BodyInit): Promise<Response> =>
+    network.fetch(`${provider.url}/${path}`, { method, headers, body, signal, redirect: 'manual' });
+  return request.body ? upload(request.body, call) : call();
 }
 
 /**

@@ -1,5 +1,4 @@
-import { MIB } from '../body.ts';
-import { concatBytes, sizeOf } from '../bytes.ts';
+import { concatBytes, free, MIB, sizeOf } from '../bytes.ts';
 
 const SLICE_BYTES = 256 * 1024;
 
@@ -11,12 +10,21 @@ async function writeAll(parts: readonly Uint8Array[], sink: WritableStream): Pro
   await writer.close();
 }
 
-/** A body for fetch. Joining is cheapest, but fetch copies the result again, so a large body goes out in slices. */
-export function uploadOf(parts: readonly Uint8Array[]): Uint8Array | ReadableStream {
+/** Calls `send` with a body for fetch. Joining is cheapest, but fetch copies the result, so a large one goes in slices. */
+export function upload(
+  parts: readonly Uint8Array[],
+  send: (body: Uint8Array | ReadableStream) => Promise<Response>,
+): Promise<Response> {
   const size = sizeOf(parts);
-  if (size <= MIB) return concatBytes(parts);
-  const { readable, writable } = new FixedLengthStream(size);
-  // If the connection fails, fetch says so.
-  writeAll(parts, writable).catch(() => {});
-  return readable;
+  if (size > MIB) {
+    const { readable, writable } = new FixedLengthStream(size);
+    // If the connection fails, fetch says so.
+    writeAll(parts, writable).catch(() => {});
+    return send(readable);
+  }
+  const joined = concatBytes(parts);
+  const response = send(joined);
+  // A lone part is the caller's own body, which another target may need.
+  if (parts.length > 1) free(joined);
+  return response;
 }

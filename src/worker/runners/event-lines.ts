@@ -1,7 +1,8 @@
 import { RunEvent } from '../../protocol/run.ts';
 import { parseAs } from '../../protocol/runner-frames.ts';
+import { MIB } from '../bytes.ts';
 
-const MAX_EVENT_CHARS = 8 * 1024 * 1024;
+const MAX_EVENT_CHARS = 8 * MIB;
 
 const failed = (message: string): RunEvent => ({ type: 'error', code: 'run_failed', message });
 

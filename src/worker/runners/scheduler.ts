@@ -1,10 +1,11 @@
 import type { BackendOffer, Offer } from '../../protocol/runner-frames.ts';
 import { WINDOW_BYTES } from '../../protocol/runner-socket.ts';
+import { MIB } from '../bytes.ts';
 
 export const MAX_WAITING_CLAIMS = 1000;
 export const MAX_PLACED_CLAIMS = 4000;
 /** The most that can pile up in the pool when every runner's link stalls during an upload. */
-export const MAX_IN_TRANSIT_BYTES = 64 * 1024 * 1024;
+export const MAX_IN_TRANSIT_BYTES = 64 * MIB;
 
 /** A request for a runner. It holds nothing of the prompt. */
 export interface Claim {

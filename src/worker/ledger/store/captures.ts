@@ -1,12 +1,12 @@
 import type { CaptureRule } from '../../../protocol/admin/ledger.ts';
-import { encodeText } from '../../bytes.ts';
+import { encodeText, MIB } from '../../bytes.ts';
 import { requestTimeMs } from '../request-id.ts';
 import { type CapturedExchange, type CaptureScope, isInScope, type Refusal } from '../wire.ts';
 import { Saved } from './state.ts';
 import { DAY_MS } from './time.ts';
 
 const CAPTURE_KEPT_MS = DAY_MS;
-const MAX_CAPTURED_BYTES = 64 * 1024 * 1024;
+const MAX_CAPTURED_BYTES = 64 * MIB;
 const MAX_CAPTURED_EXCHANGES = 1000;
 /** A row holds 2 MB. */
 const MAX_LINE_BYTES = 1_900_000;
