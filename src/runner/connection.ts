@@ -1,3 +1,5 @@
+import http from 'node:http';
+import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { WebSocket } from 'ws';
 import {
@@ -46,6 +48,8 @@ export class Connection {
     this.#duties = duties;
     const socket = new WebSocket(`${gateway.url}${RUNNER_PATH}/${provider}`, {
       headers: credentials(gateway),
+      // Node's own agent follows its proxy settings, as fetch does. With none, ws would dial straight out.
+      agent: (gateway.url.startsWith('https:') ? https : http).globalAgent,
       handshakeTimeout: CONNECT_TIMEOUT_MS,
       maxPayload: MAX_MESSAGE_BYTES,
       perMessageDeflate: false,
