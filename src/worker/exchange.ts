@@ -30,6 +30,8 @@ export class Exchange implements Scope, Draft {
   abortedBy: GatewayError | undefined;
   /** Nothing is left to wait for but the ledger's verdict. */
   hasWholeReply = false;
+  /** The provider is asked to work on whether or not the caller stays. */
+  isBackground = false;
 
   readonly #startedMs: number;
   #controller: AbortController | undefined;
@@ -139,6 +141,10 @@ export class Exchange implements Scope, Draft {
 
   fillIn(): void {
     for (const work of this.#unwritten.splice(0)) work();
+  }
+
+  get runsOn(): boolean {
+    return this.isBackground && this.notes.isUnderWay;
   }
 
   get isSettled(): boolean {

@@ -101,3 +101,27 @@ test('a response can be cancelled while it is still streaming', async () => {
   await create({ stream: true }, { onData });
   expect((await cancel).json()).toEqual({ status: 'cancelled' });
 });
+
+test('a background response is charged its reservation, unless it is followed to its end', async () => {
+  const key = await t.gateway.newKey('background', { budget_tokens: 1e6 });
+  const spent = async () =>
+    (await t.gateway.admin.call('listKeys')).keys.find(({ name }) => name === 'background').spent_tokens;
+  const request = { background: true, max_output_tokens: 500 };
+
+  await create(request, { key });
+  expect(await spent()).toBe(7);
+
+  for (const provider of t.providers) provider.reply = replyJson({ id: 'resp_later', status: 'queued', output: [] });
+  const { usage } = await t.gateway.recordOf(await create(request, { key }));
+  expect(usage.output_tokens).toEqual({ value: null, source: 'unavailable' });
+  expect(await spent()).toBe(7 + usage.input_tokens.value + 500);
+});
+
+test('a budget runs out on background responses that are never read', async () => {
+  const key = await t.gateway.newKey('never-reads', { budget_tokens: 1000 });
+  for (const provider of t.providers) provider.reply = replyJson({ id: 'resp_unread', status: 'queued', output: [] });
+  const request = { background: true, max_output_tokens: 600 };
+  const statuses = [];
+  for (let i = 0; i < 3; i++) statuses.push((await create(request, { key })).status);
+  expect(statuses).toEqual([200, 200, 429]);
+});

@@ -32,6 +32,9 @@ export type Row = [
   detail: string,
 ];
 
+/** An ended record. It is marked if its provider works on unseen, so that what it will have used is unknown. */
+export type Settlement = Row | [...Row, runsOn: true];
+
 export const ROW_COLUMNS = `id, started_ms, key_id, key, team, model, provider, workspace, principal, task_id, outcome,
   bad_tool_calls, first_byte_ms, total_ms, input_tokens, output_tokens, total_tokens, cached_tokens, reasoning_tokens,
   reasoning_tokens_estimated, cost_usd, sources, detail`;
@@ -46,6 +49,7 @@ export const TOTAL_TOKENS = 16;
 export const COST_USD = 20;
 const SOURCES = 21;
 const DETAIL = 22;
+export const RUNS_ON = 23;
 
 type Detail = ReturnType<typeof detailOf>;
 

@@ -1,6 +1,6 @@
 // What the Worker and the Ledger object say to each other. During a deploy either may be the newer, so only add fields.
 import { type ErrorCode, GatewayError } from '../errors.ts';
-import type { Row } from './row.ts';
+import type { Row, Settlement } from './row.ts';
 import type { Caller, Capture, StoredTarget } from './types.ts';
 
 /** A GatewayError as a value, because an error loses its class on the way through RPC. */
@@ -41,7 +41,7 @@ export interface CapturedExchange extends Capture {
 
 /** Writes that may be repeated any number of times, and so may wait in the retry queue. */
 export interface DurableWrites {
-  settles: Row[];
+  settles: Settlement[];
   ownerships: Ownership[];
 }
 

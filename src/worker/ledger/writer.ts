@@ -6,7 +6,7 @@ import { Batcher, type Pending } from './batcher.ts';
 import { logRequest } from './log-line.ts';
 import { hearNotices } from './notices.ts';
 import { queueForRetry } from './retries.ts';
-import { type Row, toRow } from './row.ts';
+import { type Row, type Settlement, toRow } from './row.ts';
 import { askLedger, writeBatch } from './stub.ts';
 import type { Caller } from './types.ts';
 import { type Ask, type Batch, type BatchReply, emptyBatch } from './wire.ts';
@@ -27,6 +27,8 @@ export function countOpenRequests(change: 1 | -1): void {
 export interface Draft {
   readonly record: LedgerRecord;
   fillIn(): void;
+  /** Once filled in: the reply is over and the provider's work is not. */
+  readonly runsOn: boolean;
 }
 
 interface Load extends Batch {
@@ -44,9 +46,14 @@ function rowOf(draft: Draft, keyId: number): Row {
   return toRow(draft.record, keyId);
 }
 
+function settlementOf(draft: Draft, keyId: number): Settlement {
+  const row = rowOf(draft, keyId);
+  return draft.runsOn ? [...row, true] : row;
+}
+
 async function send(env: Env, { opened, ended, ...batch }: Load): Promise<BatchReply | undefined> {
   batch.opens = opened.map(([draft, caller, ask]) => [caller.secretId, rowOf(draft, caller.id), ask]);
-  batch.settles = ended.map(([draft, keyId]) => rowOf(draft, keyId));
+  batch.settles = ended.map(([draft, keyId]) => settlementOf(draft, keyId));
   const answer = askLedger(() => writeBatch(env, batch));
   for (const [{ record }] of ended) logRequest(record);
   const reply = await answer;

@@ -45,6 +45,7 @@ export class ReplyNotes {
   #parseErrors: ParseErrorTrace[] = [];
   #head = '';
   #began = false;
+  #providerFailed = false;
   #error: LedgerRecord['error'] = null;
 
   constructor(endpoint: Endpoint) {
@@ -54,6 +55,11 @@ export class ReplyNotes {
   /** Whether a model may have worked on the request. Until then nothing is estimated, and so nothing is charged. */
   began(began = true): void {
     this.#began = began;
+  }
+
+  /** The work began, and the provider has said neither that it is over nor that it failed. */
+  get isUnderWay(): boolean {
+    return this.#began && !this.ended && !this.#providerFailed;
   }
 
   text(delta: string): void {
@@ -95,6 +101,7 @@ export class ReplyNotes {
 
   /** A provider's or a backend's error. Its message may quote the prompt, so it goes when previews do. */
   fail(code: string, message: string): void {
+    this.#providerFailed = true;
     this.#error ??= { code: this.label(code), message: this.preview(message) ?? 'Not kept: previews are off.' };
   }
 

@@ -43,6 +43,12 @@ function asksForBulk(json: JsonDocument | null): boolean {
   return above('top_logprobs', 0) || above('logprobs', 0) || above('n', 1);
 }
 
+/** Anything but a plain no counts, since engines read "true" and 1 as a yes. */
+function asksForBackground(json: JsonDocument | null): boolean {
+  const node = json?.field('background');
+  return node !== undefined && Boolean(json?.value(node));
+}
+
 /** Passthrough for an inference call. With `overlap`, the provider is called while the ledger gives its verdict. */
 export async function forward(
   exchange: Exchange,
@@ -53,7 +59,9 @@ export async function forward(
   overlap: boolean,
 ): Promise<Response> {
   const { endpoint, record } = exchange;
-  const order = (): Target<OpenAiProvider>[] => orderTargets(servingEndpoint(route, endpoint.path), envelope.json);
+  const { json } = envelope;
+  exchange.isBackground = endpoint.api === 'responses' && asksForBackground(json);
+  const order = (): Target<OpenAiProvider>[] => orderTargets(servingEndpoint(route, endpoint.path), json);
   let targets = order();
   record.provider = targets[0]?.providerName ?? null;
   const verdict = exchange.open(admission);
@@ -69,7 +77,6 @@ export async function forward(
     bodyFor(exchange, route, candidate, envelope),
   );
 
-  const { json } = envelope;
   const isStored = endpoint.api === 'responses' && json?.boolean(json.field('store')) !== false;
   return relay(exchange, response, target, verdict, {
     echo: route.model.echo && endpoint.api === 'chat' ? envelope.model : undefined,

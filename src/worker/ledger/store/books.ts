@@ -1,7 +1,7 @@
 import { newToken } from '../../credentials.ts';
 import { Meters } from '../../keys/meters.ts';
 import { KeyStore } from '../../keys/store.ts';
-import { COST_USD, ID, KEY_ID, OUTCOME, type Row, STARTED_MS, TOTAL_TOKENS } from '../row.ts';
+import { COST_USD, ID, KEY_ID, OUTCOME, type Row, RUNS_ON, type Settlement, STARTED_MS, TOTAL_TOKENS } from '../row.ts';
 import {
   type Batch,
   type BatchReply,
@@ -106,21 +106,27 @@ export class Books {
     return admission;
   }
 
-  #settle(rows: Row[], now: number): void {
+  #settle(settlements: Settlement[], now: number): void {
     const fresh = new Map<string, Row>();
-    for (const row of rows) {
-      if (!this.#close(row) && (fresh.has(row[ID]) || !this.#makeRoomFor(row))) continue;
-      fresh.set(row[ID], row);
-      this.meters.of(row[KEY_ID]).charge(row[STARTED_MS], row[TOTAL_TOKENS] ?? 0, row[COST_USD] ?? 0, now);
+    for (const settlement of settlements) {
+      const row = settlement.slice(0, RUNS_ON) as Row;
+      const open = this.#close(row);
+      if (!open && (fresh.has(row[ID]) || !this.#makeRoomFor(row))) continue;
+      let [tokens, usd] = [row[TOTAL_TOKENS] ?? 0, row[COST_USD] ?? 0];
+      if (settlement[RUNS_ON] && open?.reserved) {
+        [tokens, usd] = [Math.max(tokens, open.reserved.tokens), Math.max(usd, open.reserved.usd)];
+        this.records.appendHeld(row, { tokens, usd });
+      } else fresh.set(row[ID], row);
+      this.meters.of(row[KEY_ID]).charge(row[STARTED_MS], tokens, usd, now);
     }
     if (fresh.size > 0) this.records.append([...fresh.values()]);
   }
 
-  /** Frees what an open record holds; false if it is not open. */
-  #close(row: Row): boolean {
+  /** Frees what a record holds, if it is open. */
+  #close(row: Row): Open | undefined {
     const open = this.running.remove(row[ID]);
     if (open?.reserved) this.meters.of(row[KEY_ID]).release(open.reserved);
-    return open !== undefined;
+    return open;
   }
 
   /** For a record that is not open: false if it has been settled before. An abandoned one gives way, charge and all. */
@@ -149,7 +155,7 @@ export class Books {
       if (this.records.find(open.row[ID])) continue;
       const row: Row = [...open.row];
       row[OUTCOME] = 'abandoned';
-      this.records.appendAbandoned(row, open.reserved ?? NOTHING);
+      this.records.appendHeld(row, open.reserved ?? NOTHING);
       this.meters.of(row[KEY_ID]).recount();
     }
   }

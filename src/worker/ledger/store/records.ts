@@ -37,8 +37,8 @@ export class Records {
     );
   }
 
-  /** Appends an abandoned record, which is charged what it had reserved. */
-  appendAbandoned(row: Row, held: Charge): void {
+  /** Appends a record whose use is unknown, and which is charged `held` in its place. */
+  appendHeld(row: Row, held: Charge): void {
     const head = `INSERT INTO records (seq, held_tokens, held_usd, ${ROW_COLUMNS})`;
     insertRows(this.#sql, head, [[++this.#lastSeq, held.tokens, held.usd, ...row]]);
   }
