@@ -27,6 +27,8 @@ export interface Comparison {
   grows?: boolean;
   /** A core workload runs for longer, and beside the peer. */
   core?: boolean;
+  /** Quick calls that warm the code which all calls share, where its own are too slow to do so in time. */
+  primer?: Comparison;
   /** The source that its records must give for their input tokens; provider_reported if left out. */
   usage?: Source | 'any';
 }
@@ -79,7 +81,8 @@ async function warmUp(rig: Rig, traffic: Traffic, callers: number, slices: numbe
     const call = callerOf(subject, traffic);
     // The floor has next to no JavaScript.
     let left = subject.name === 'floor' ? Math.min(slices, 1) : slices;
-    while (left-- > 0 && subject.requestIds.length < WARM_UP_REQUESTS) {
+    const enough = subject.requestIds.length + WARM_UP_REQUESTS;
+    while (left-- > 0 && subject.requestIds.length < enough) {
       await applyLoad(call, { callers, durationMs: WARM_UP_SLICE_MS, rampMs: 0 });
     }
   }
@@ -143,7 +146,9 @@ export async function compare(
   };
 
   await checkRequest(iop, provider, traffic);
-  await warmUp(rig, traffic, callers, pace.warmUpSlices);
+  const { primer } = comparison;
+  if (primer) await warmUp(rig, primer.traffic(1), primer.callers, pace.warmUpSlices);
+  await warmUp(rig, traffic, callers, pace.warmUpSlices / (primer ? 2 : 1));
   add(await measureLoad(rig, traffic, loadFor(callers, traffic, pace.roundMs), rounds));
   if (traffic.reply.gapMs) await checkNothingHeld(iop, provider, traffic);
 

@@ -16,6 +16,7 @@ export const stream: Comparison = {
   summary: 'a chat stream of 200 chunks, 10 ms apart',
   callers: 48,
   core: true,
+  primer: small,
   traffic: () => streamed('chat', conversation(english, 1, 440), 200, 10),
 };
 
@@ -24,5 +25,6 @@ export const large: Comparison = {
   summary: '400 KB of code-like chat history',
   callers: 16,
   core: true,
+  primer: small,
   traffic: () => whole('chat', conversation(code, 99, 3800), 40),
 };

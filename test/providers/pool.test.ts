@@ -43,6 +43,18 @@ describe('failover', () => {
   });
 
   test.each([
+    ['m', 200_000],
+    ['first', 200_000],
+    ['first', 2_000_000],
+  ])('gives the next target all of a prompt that went to the first as %s, in %i bytes', async (model, size) => {
+    await pool([{ model }, { priority: 1, model: 'second' }]);
+    t.providers[0].reply = replyJson({ error: 'no' }, 503);
+    const content = 'word '.repeat(size / 5);
+    expect((await ask(content)).status).toBe(200);
+    for (const { seen } of t.providers.slice(0, 2)) expect(JSON.parse(seen[0].text).messages[0].content).toBe(content);
+  });
+
+  test.each([
     ['a 400 for context length', replyJson({ error: 'maximum context length is 4096' }, 400), 400, /maximum context/],
     ['a 500', replyJson({ error: 'crashed' }, 500), 500, /crashed/],
     ['a 524', replyJson('<html>', 524, { 'content-type': 'text/html' }), 504, /provider_timeout/],
