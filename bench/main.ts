@@ -22,7 +22,7 @@ const flags = program
   .option('--quick', 'short rounds: shows that all works, but is too noisy to quote', false)
   .option('--rounds <n>', 'measured rounds of each workload', wholeNumber(1))
   .option('--no-peer', 'leave out Portkey')
-  .option('--profile', "print where the gateway's isolate spends its CPU", false)
+  .option('--profile', "print where the gateway's CPU goes, and what the runtime alone costs", false)
   .parse()
   .opts<Flags>();
 

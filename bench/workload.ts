@@ -6,7 +6,7 @@ export interface Settings {
   profile: boolean;
 }
 
-/** A name ends in its unit. One that starts with `floor_` or `peer_` is the bare proxy's or Portkey's. */
+/** A name ends in its unit. One that starts with `floor_`, `peer_` or `skeleton_` is that subject's. */
 export type Figures = Record<string, number | string>;
 
 export interface Workload {

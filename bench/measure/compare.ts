@@ -6,6 +6,7 @@ import { peakRssMb, untilQuiet } from '../rig/process.ts';
 import { type Provider, startProvider } from '../rig/provider.ts';
 import { checkRecords, foldRecords } from '../rig/records.ts';
 import { type Route, type RoutedGateway, startRoute } from '../rig/routes.ts';
+import { startSkeleton } from '../rig/skeleton.ts';
 import { startFloor } from '../rig/workerd.ts';
 import type { Traffic } from '../traffic/traffic.ts';
 import type { Figures, Settings, Workload } from '../workload.ts';
@@ -47,7 +48,7 @@ const PROFILE_MS = 4000;
 interface Rig {
   provider: Provider;
   gateway: RoutedGateway;
-  /** The gateway, the floor, and perhaps the peer. */
+  /** The gateway, the floor, and perhaps the peer and the skeleton. */
   subjects: [Subject, ...Subject[]];
 }
 
@@ -65,6 +66,10 @@ async function startRig(
   ];
   if (core && settings.peer)
     subjects.push({ name: 'peer', target: await startPeer(url), keeps: 'text', requestIds: [] });
+  if (core && settings.profile) {
+    const target = await startSkeleton(`${url}/chat/completions`);
+    subjects.push({ name: 'skeleton', target, keeps: 'bytes', requestIds: [] });
+  }
   return { provider, gateway, subjects };
 }
 
@@ -183,7 +188,7 @@ export async function compare(
     iop.requestIds,
     (record) => record.outcome === 'ok' && (usage === 'any' || record.usage.input_tokens.source === usage),
   );
-  return { ...figures, records: iop.requestIds.length, ...(subjects.length > 2 ? { peer: PEER } : {}) };
+  return { ...figures, records: iop.requestIds.length, ...(core && settings.peer ? { peer: PEER } : {}) };
 }
 
 export function asWorkload(comparison: Comparison): Workload {

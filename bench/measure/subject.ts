@@ -5,9 +5,9 @@ import { readAnswer } from '../traffic/answer.ts';
 import { MODEL, SERVED_MODEL } from '../traffic/requests.ts';
 import type { Traffic } from '../traffic/traffic.ts';
 
-/** What is measured: the gateway, the floor or the peer, and what it must do to a reply. */
+/** What is measured: the gateway or one of its yardsticks, and what it must do to a reply. */
 export interface Subject {
-  name: 'iop' | 'floor' | 'peer';
+  name: 'iop' | 'floor' | 'peer' | 'skeleton';
   target: Target;
   keeps: 'bytes' | 'bytes but the model' | 'text';
   requestIds: (string | undefined)[];
