@@ -166,6 +166,14 @@ test('base64 media is not counted as text, and a long prompt is counted in full'
   );
 });
 
+test('a long prompt is counted and previewed when its whole reply has no usage', async () => {
+  const reply = replyJson({ choices: [{ message: { content: 'hi' }, finish_reason: 'stop' }] });
+  const messages = [{ role: 'user', content: 'the quick brown fox '.repeat(10_000) }];
+  const { usage, preview } = await recordFor(reply, undefined, { messages, stream: false });
+  expect(usage.input_tokens.value).toBeGreaterThan(38_000);
+  expect(preview.request).toMatch(/^the quick brown fox/);
+});
+
 test('token ids count one each', async () => {
   const record = await recordFor(replyJson({ data: [] }), 'embeddings', {
     messages: undefined,
