@@ -194,3 +194,20 @@ test('a drained provider finishes what it has and gets nothing new, until it is 
   await t.gateway.admin.call('resumeProvider', { params });
   expect((await t.gateway.recordOf(await ask('again'))).provider).toBe(names[0]);
 });
+
+test('a drain counts a request that has only just reached the provider', async () => {
+  await pool([{}]);
+  const [params, held, replies, counted] = [{ name: names[0] }, [], [], []];
+  // The more requests are open, the longer a record waits for its batch.
+  for (let open = 1; open <= 20; open++) {
+    await new Promise((arrived) => {
+      t.provider.reply = (response) => arrived(held.push(response));
+      replies.push(ask('open'));
+    });
+    counted.push((await t.gateway.admin.call('drainProvider', { params })).running);
+    await t.gateway.admin.call('resumeProvider', { params });
+  }
+  for (const response of held) t.provider.reset().reply(response);
+  await Promise.all(replies);
+  expect(counted).toEqual(held.map((_, index) => index + 1));
+});

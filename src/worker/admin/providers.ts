@@ -1,19 +1,19 @@
 import { version } from '../../../package.json';
 import { loadCatalog } from '../catalog/cache.ts';
-import type { Env } from '../env.ts';
+import type { Scope } from '../env.ts';
 import { GatewayError } from '../errors.ts';
 import { type ProviderLoad, setDrained } from '../ledger/providers.ts';
 import { examineProviders } from '../providers/doctor.ts';
 import { providerStatuses } from '../providers/status.ts';
 import { type AdminApp, serve } from './serve.ts';
 
-async function drain(env: Env, name: string, drained: boolean): Promise<ProviderLoad & { name: string }> {
-  const { providers } = (await loadCatalog(env)).catalog;
+async function drain(scope: Scope, name: string, drained: boolean): Promise<ProviderLoad & { name: string }> {
+  const { providers } = (await loadCatalog(scope.env)).catalog;
   if (!Object.hasOwn(providers, name)) {
     const known = Object.keys(providers).join(', ') || 'none';
     throw new GatewayError('not_found', `There is no provider ${JSON.stringify(name)}. The catalog has: ${known}.`);
   }
-  return { name, ...(await setDrained(env, name, drained)) };
+  return { name, ...(await setDrained(scope, name, drained)) };
 }
 
 export function serveProviders(app: AdminApp): void {
@@ -23,6 +23,6 @@ export function serveProviders(app: AdminApp): void {
     providers: await providerStatuses(env),
   }));
   serve(app, 'runDoctor', async ({ env }) => ({ checks: await examineProviders(env, await loadCatalog(env)) }));
-  serve(app, 'drainProvider', ({ env, params }) => drain(env, params.name, true));
-  serve(app, 'resumeProvider', ({ env, params }) => drain(env, params.name, false));
+  serve(app, 'drainProvider', (call) => drain(call, call.params.name, true));
+  serve(app, 'resumeProvider', (call) => drain(call, call.params.name, false));
 }
