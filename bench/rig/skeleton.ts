@@ -1,9 +1,6 @@
 import { startScript, type Workerd } from './workerd.ts';
 
-/**
- * The runtime calls that IOP makes for a request, with none of its logic and no ledger. What this costs above the
- * floor, no tuning of IOP's own code can remove.
- */
+/** The main runtime calls that IOP makes for a request, with none of its logic and no ledger. */
 export function startSkeleton(providerUrl: string): Promise<Workerd> {
   return startScript(`
     let open = 0;

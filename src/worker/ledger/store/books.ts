@@ -109,11 +109,12 @@ export class Books {
   #settle(settlements: Settlement[], now: number): void {
     const fresh = new Map<string, Row>();
     for (const settlement of settlements) {
-      const row = settlement.slice(0, RUNS_ON) as Row;
+      const runsOn = settlement[RUNS_ON];
+      const row = (runsOn ? settlement.slice(0, RUNS_ON) : settlement) as Row;
       const open = this.#close(row);
       if (!open && (fresh.has(row[ID]) || !this.#makeRoomFor(row))) continue;
       let [tokens, usd] = [row[TOTAL_TOKENS] ?? 0, row[COST_USD] ?? 0];
-      if (settlement[RUNS_ON] && open?.reserved) {
+      if (runsOn && open?.reserved) {
         [tokens, usd] = [Math.max(tokens, open.reserved.tokens), Math.max(usd, open.reserved.usd)];
         this.records.appendHeld(row, { tokens, usd });
       } else fresh.set(row[ID], row);
