@@ -43,6 +43,12 @@ const timeouts = {
   first_byte_timeout_s: seconds(600, 'How long the provider may take to begin its reply.'),
   idle_timeout_s: seconds(600, 'How long a reply may stay silent once it has begun.'),
   queue_timeout_s: seconds(60, 'How long a request may wait for a free slot.'),
+  probe_timeout_s: z
+    .number()
+    .min(1)
+    .max(3600)
+    .optional()
+    .describe('How long a probe may go unanswered before the provider counts as frozen; 4 if left out.'),
 };
 
 const OpenAiProvider = table({
@@ -94,13 +100,6 @@ const Provider = z.discriminatedUnion('type', [OpenAiProvider, RunnerProvider], 
 });
 export type Provider = z.output<typeof Provider>;
 
-const Target = table({
-  provider: z.string(),
-  model: ModelName.optional().describe("The provider's name for the model; the catalog name if left out."),
-  weight: z.number().positive().default(1),
-  priority: z.int().nonnegative().default(0).describe('A higher number is used when every lower one fails.'),
-});
-
 const Defaults = z
   .record(z.string(), z.json())
   .refine((fields) => !Object.keys(fields).some((key) => /^(model|stream|think)$/i.test(key)), {
@@ -111,13 +110,28 @@ const Defaults = z
 export const Price = table({ input: z.number().nonnegative(), output: z.number().nonnegative().default(0) });
 export type Price = z.output<typeof Price>;
 
-const Model = table({
-  targets: z.array(Target).min(1, 'add a target, like { provider = "gpu-a" }').max(64),
-  aliases: z.array(ModelName).default([]).describe('Other names for this model; * matches any text.'),
+const policy = {
   defaults: table({ chat: Defaults, responses: Defaults, completions: Defaults, messages: Defaults })
     .optional()
     .describe('Fields added, per API, where the caller left them out.'),
   think: z.boolean().optional().describe('Thinking on or off, unless the caller says otherwise.'),
+};
+export type Policy = z.output<z.ZodObject<typeof policy>>;
+
+const Target = table({
+  provider: z.string(),
+  model: ModelName.optional().describe("The provider's name for the model; the catalog name if left out."),
+  weight: z.number().positive().default(1),
+  priority: z.int().nonnegative().default(0).describe('A higher number is used when every lower one fails or is full.'),
+  ...policy,
+  price: Price.optional().describe("USD per million tokens, in place of the model's."),
+});
+
+const Model = table({
+  targets: z.array(Target).min(1, 'add a target, like { provider = "gpu-a" }').max(64),
+  aliases: z.array(ModelName).default([]).describe('Other names for this model; * matches any text.'),
+  fallbacks: z.array(ModelName).max(16).optional().describe('Models to try, in order, when no target serves.'),
+  ...policy,
   echo: z.literal('alias').optional().describe("Put the name asked for in a Chat reply's `model`."),
   price: Price.optional().describe('USD per million tokens.'),
   context_length: z.int().positive().optional().describe("Shown in /v1/models in place of the provider's figure."),
@@ -138,26 +152,53 @@ const CatalogShape = table({
 });
 export type Catalog = z.output<typeof CatalogShape>;
 
+type Report = (path: PropertyKey[], message: string) => void;
+
+/** Whether `think` can be turned into something that this provider understands. */
+export function takesThink(provider: Provider): boolean {
+  return provider.type === 'runner' || provider.engine !== undefined;
+}
+
+function checkTargets({ targets, think }: Model, providers: Catalog['providers'], report: Report): void {
+  const needsEngine = (name: string): string =>
+    `needs an engine on providers.${name}: one of ${Engine.options.join(', ')}`;
+  const withoutEngine = targets.filter((target, index) => {
+    const provider = Object.hasOwn(providers, target.provider) ? providers[target.provider] : undefined;
+    if (!provider) {
+      const known = Object.keys(providers);
+      const hint = known.length ? `did you mean "${closest(target.provider, known)}"?` : 'add it under [providers]';
+      report(['targets', index, 'provider'], `no provider is named ${JSON.stringify(target.provider)}; ${hint}`);
+      return false;
+    }
+    if (takesThink(provider)) return false;
+    if (target.think !== undefined) report(['targets', index, 'think'], needsEngine(target.provider));
+    return true;
+  });
+  if (think === undefined || withoutEngine.length < targets.length) return;
+  for (const target of withoutEngine) report(['think'], needsEngine(target.provider));
+}
+
+function checkFallbacks(name: string, models: Catalog['models'], report: Report): void {
+  models[name]?.fallbacks?.forEach((fallback, index, all) => {
+    const path = ['fallbacks', index];
+    if (fallback === name) report(path, 'a model cannot fall back to itself; remove it');
+    else if (all.indexOf(fallback) < index) report(path, `${JSON.stringify(fallback)} is listed twice; remove one`);
+    else if (!Object.hasOwn(models, fallback)) {
+      const others = Object.keys(models).filter((other) => other !== name);
+      const aliased = others.find((other) => models[other]?.aliases.includes(fallback));
+      const hint = others.length ? `did you mean "${aliased ?? closest(fallback, others)}"?` : 'add it under [models]';
+      report(path, `no model has the catalog name ${JSON.stringify(fallback)}; ${hint}`);
+    }
+  });
+}
+
 function checkReferences({ providers, models }: Catalog, context: z.RefinementCtx): void {
   const owners = new Map(Object.keys(models).map((name) => [name, name]));
   for (const [name, model] of Object.entries(models)) {
-    const report = (path: PropertyKey[], message: string): void =>
+    const report: Report = (path, message) =>
       context.addIssue({ code: 'custom', path: ['models', name, ...path], message });
-    const types = new Set<string>();
-    model.targets.forEach((target, index) => {
-      const provider = Object.hasOwn(providers, target.provider) ? providers[target.provider] : undefined;
-      if (!provider) {
-        const known = Object.keys(providers);
-        const hint = known.length ? `did you mean "${closest(target.provider, known)}"?` : 'add it under [providers]';
-        report(['targets', index, 'provider'], `no provider is named ${JSON.stringify(target.provider)}; ${hint}`);
-        return;
-      }
-      types.add(provider.type);
-      if (model.think !== undefined && provider.type === 'openai' && !provider.engine) {
-        report(['think'], `needs an engine on providers.${target.provider}: one of ${Engine.options.join(', ')}`);
-      }
-    });
-    if (types.size > 1) report(['targets'], 'mixes "openai" and "runner" providers; split it into two models');
+    checkTargets(model, providers, report);
+    checkFallbacks(name, models, report);
     model.aliases.forEach((alias, index) => {
       const owner = owners.get(alias) ?? name;
       if (owner !== name) report(['aliases', index], `"${alias}" already names the model "${owner}"; remove one`);

@@ -31,8 +31,9 @@ export type Outcome = z.output<typeof Outcome>;
 
 export const Attempt = z.object({
   provider: z.string(),
+  model: z.string().optional().describe('The catalog name, when this was an attempt on a fallback.'),
   status: z.int().nullable().describe('null when no reply came.'),
-  error: z.string().optional().describe("IOP's error code, when a hop on the way failed."),
+  error: z.string().optional().describe("IOP's error code, when a hop on the way failed or no slot was to be had."),
 });
 export type Attempt = z.output<typeof Attempt>;
 

@@ -123,6 +123,7 @@ export const RunEvent = z.discriminatedUnion('type', [
     code: RunErrorCode,
     message: z.string(),
     param: z.string().optional().describe('The field of the task, or of its sampling, that is at fault.'),
+    disconnected: z.boolean().optional().describe('The connection to the backend failed, so the run is not at fault.'),
     unparsable: z.string().optional().describe("The start of the backend's output that could not be read."),
   }),
 ]);

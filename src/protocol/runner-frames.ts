@@ -5,12 +5,13 @@ import { ProviderName } from './catalog.ts';
 import { RUN_VERSION } from './run.ts';
 import { type DataFrame, decodeData, MAX_CONTROL_CHARS, WINDOW_BYTES } from './runner-socket.ts';
 
-const FRAMES_VERSION = 1;
+const FRAMES_VERSION = 2;
 
 /** A runner and its gateway must agree on this exactly. */
 export const RUNNER_PROTOCOL = `${FRAMES_VERSION}.${RUN_VERSION}`;
 
 export const MAX_BACKENDS = 500;
+export const MAX_CAUSE_CHARS = 200;
 export const BackendName = z.string().regex(/^[^\p{Cc}]{1,256}$/u, 'use 1 to 256 printable characters');
 export const HeartbeatSeconds = z.number().min(0.1).max(60);
 
@@ -22,12 +23,19 @@ const stream = z.uint32();
 const HeaderList = z.array(z.tuple([z.string(), z.string()]));
 const Credit = z.object({ type: z.literal('credit'), stream, bytes: z.int().min(1).max(WINDOW_BYTES) });
 
+const Cause = z.string().max(MAX_CAUSE_CHARS);
+
+/** Why something cannot serve. `frozen` means that it gives no answer at all, so that a call to it would hang. */
+export const Fault = z.object({ cause: Cause, frozen: z.boolean().optional() });
+export type Fault = z.output<typeof Fault>;
+
 export const BackendOffer = z.object({
   name: BackendName,
   alias: BackendName.optional(),
   adapter: z.string().max(32),
   slots: z.int().positive(),
   side_effects: z.boolean(),
+  fault: Fault.optional(),
 });
 export type BackendOffer = z.output<typeof BackendOffer>;
 
@@ -38,6 +46,7 @@ export const Offer = z.object({
   heartbeat_s: HeartbeatSeconds,
   tunnel: z.boolean(),
   backends: z.array(BackendOffer).max(MAX_BACKENDS),
+  missing: Cause.optional().describe('Why the models of the Ollama that it follows are not among the backends.'),
 });
 export type Offer = z.output<typeof Offer>;
 
@@ -61,8 +70,8 @@ export const ProviderTunnelRequest = z.object({
 });
 export type ProviderTunnelRequest = z.output<typeof ProviderTunnelRequest>;
 
-const Head = z.object({ type: z.literal('head'), stream, status: z.int().min(200).max(599), headers: HeaderList });
-export type Head = z.output<typeof Head>;
+const ReplyHead = z.object({ type: z.literal('head'), stream, status: z.int().min(200).max(599), headers: HeaderList });
+export type ReplyHead = z.output<typeof ReplyHead>;
 
 /** The last frame of every stream, cancelled or not. It frees the slot. */
 const End = z.object({
@@ -76,12 +85,13 @@ const End = z.object({
 });
 
 /** The provider's reply, on its way back. */
-export const ProviderTunnelFrame = z.discriminatedUnion('type', [Head, Credit, End]);
+export const ProviderTunnelFrame = z.discriminatedUnion('type', [ReplyHead, Credit, End]);
 export type ProviderTunnelFrame = z.output<typeof ProviderTunnelFrame> | DataFrame;
 
 export const RunnerFrame = z.discriminatedUnion('type', [
   Offer,
   z.object({ type: z.literal('drain') }).describe('Send no more; close the socket after the last stream.'),
+  z.object({ type: z.literal('probed') }).describe('Answers a probe, after any offer that the probe changed.'),
   ...ProviderTunnelFrame.options,
 ]);
 export type RunnerFrame = z.output<typeof RunnerFrame>;
@@ -89,6 +99,7 @@ export type RunnerFrame = z.output<typeof RunnerFrame>;
 export const GatewayFrame = z.discriminatedUnion('type', [
   z.object({ type: z.literal('welcome') }).describe('The offer is in force.'),
   z.object({ type: z.literal('reset') }).describe('The pool has started afresh, and knows of no stream.'),
+  z.object({ type: z.literal('probe'), timeout_ms: z.number().positive() }).describe('Check the backends now.'),
   RunOpening,
   ProviderTunnelRequest,
   Credit,

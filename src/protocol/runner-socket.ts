@@ -3,6 +3,13 @@
 export const RUNNER_PATH = '/runner';
 export const PROTOCOL_HEADER = 'x-iop-protocol';
 
+/** Engines keep /health beside /v1, not under it. This is the one path outside its base URL that a tunnel serves. */
+export const HEALTH_PATH = '../health';
+
+export function healthUrl(baseUrl: string): string {
+  return `${baseUrl.replace(/\/v1$/, '')}/health`;
+}
+
 /** The runtime answers a PING by itself, so an idle pool sleeps through its runners' heartbeats. */
 export const PING = 'ping';
 export const PONG = 'pong';

@@ -1,6 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { BackendName, type BackendOffer, MAX_BACKENDS } from '../protocol/runner-frames.ts';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { BackendName, type BackendOffer, MAX_BACKENDS, MAX_CAUSE_CHARS } from '../protocol/runner-frames.ts';
 import { type Adapter, Backend, createAdapter, listOllamaModels } from './adapters/index.ts';
+import { BackendHealth } from './backend-health.ts';
 import type { Log } from './log.ts';
 import { Slots } from './slots.ts';
 
@@ -10,28 +11,30 @@ export interface Served {
   readonly offer: BackendOffer;
   readonly adapter: Adapter;
   readonly slots: Slots;
-}
-
-function serve(name: string, backend: Backend, alias?: string): Served {
-  const adapter = createAdapter(name, backend);
-  const { concurrency } = backend;
-  return {
-    offer: { name, alias, adapter: backend.adapter, slots: concurrency, side_effects: adapter.sideEffects },
-    adapter,
-    slots: new Slots(concurrency),
-  };
+  readonly health: BackendHealth;
+  /** Ends its health checks. */
+  withdraw(): void;
 }
 
 /** What this runner serves: the backends of runner.toml, and the models of the Ollama that it follows. */
 export class Backends {
+  /** Why the models of that Ollama are not offered. */
+  missing: string | undefined;
+
   readonly #configured: Map<string, Served>;
   readonly #log: Log;
+  readonly #onChange: () => void;
+  readonly #signal: AbortSignal;
   #discovered = new Map<string, Served>();
   #ollamaNews = '';
+  #announced: Promise<void> | undefined;
 
-  constructor(configured: Record<string, Backend>, log: Log) {
-    this.#configured = new Map(Object.entries(configured).map(([name, backend]) => [name, serve(name, backend)]));
+  /** `onChange` is called when there is a new offer to make, until `signal` aborts. */
+  constructor(configured: Record<string, Backend>, log: Log, onChange: () => void, signal: AbortSignal) {
     this.#log = log;
+    this.#onChange = onChange;
+    this.#signal = signal;
+    this.#configured = new Map(Object.entries(configured).map(([name, backend]) => [name, this.#serve(name, backend)]));
   }
 
   get(name: string): Served | undefined {
@@ -39,19 +42,49 @@ export class Backends {
   }
 
   offers(): BackendOffer[] {
-    return [...this.#configured.values(), ...this.#discovered.values()]
-      .slice(0, MAX_BACKENDS)
-      .map(({ offer }) => offer);
+    return this.#all().map(({ offer, health }) => ({ ...offer, fault: health.fault }));
   }
 
-  /** Resolves after a first look at Ollama's models, and goes on looking until `signal` aborts. */
-  async followOllama(url: string, onChange: () => void, signal: AbortSignal): Promise<void> {
+  /** Resolves once any change that it found has been offered. */
+  async probe(timeoutMs: number): Promise<void> {
+    await Promise.all(this.#all().map(({ health }) => health.ping(timeoutMs)));
+    await this.#announced;
+  }
+
+  /** Resolves after a first look at Ollama's models, and goes on looking. */
+  async followOllama(url: string): Promise<void> {
     await this.#discover(url);
     void (async () => {
-      while (await sleep(OLLAMA_POLL_MS, true, { signal }).catch(() => false)) {
-        if (await this.#discover(url)) onChange();
+      while (await sleep(OLLAMA_POLL_MS, true, { signal: this.#signal }).catch(() => false)) {
+        if (await this.#discover(url)) this.#announce();
       }
     })();
+  }
+
+  #all(): Served[] {
+    return [...this.#configured.values(), ...this.#discovered.values()].slice(0, MAX_BACKENDS);
+  }
+
+  #serve(name: string, backend: Backend, alias?: string): Served {
+    const adapter = createAdapter(name, backend);
+    const { concurrency } = backend;
+    const slots = new Slots(concurrency);
+    const withdrawn = new AbortController();
+    const onChange = (): void => {
+      this.#log(health.fault ? `${name} is down: ${health.fault.cause}` : `${name} is up again`);
+      this.#announce();
+    };
+    const health = new BackendHealth(adapter, slots, onChange, AbortSignal.any([this.#signal, withdrawn.signal]));
+    const offer = { name, alias, adapter: backend.adapter, slots: concurrency, side_effects: adapter.sideEffects };
+    return { offer, adapter, slots, health, withdraw: () => withdrawn.abort() };
+  }
+
+  /** All the models of one Ollama change together, and make one offer. */
+  #announce(): void {
+    this.#announced ??= nextTurn().then(() => {
+      this.#announced = undefined;
+      this.#onChange();
+    });
   }
 
   /** True if there is news. While Ollama is down nothing of its is offered, so other runners get the work. */
@@ -60,9 +93,11 @@ export class Backends {
     let news: string;
     try {
       models = (await listOllamaModels(url)).filter((model) => BackendName.safeParse(model).success).sort();
+      this.missing = undefined;
       news = `Ollama has ${models.join(', ') || 'no models yet; add one with `ollama pull`'}`;
     } catch (error) {
-      news = `still waiting for Ollama's models: ${(error as Error).message}`;
+      this.missing = (error as Error).message.slice(0, MAX_CAUSE_CHARS);
+      news = `still waiting for Ollama's models: ${this.missing}`;
     }
     if (news === this.#ollamaNews) return false;
     this.#ollamaNews = news;
@@ -73,8 +108,9 @@ export class Backends {
     for (const model of models) {
       const spellings = new Set([model.replace(/:latest$/, ''), model]);
       const [name, alias] = [...spellings].filter((spelling) => !this.#configured.has(spelling));
-      if (name) discovered.set(name, this.#discovered.get(name) ?? serve(name, backend, alias));
+      if (name) discovered.set(name, this.#discovered.get(name) ?? this.#serve(name, backend, alias));
     }
+    for (const [name, served] of this.#discovered) if (!discovered.has(name)) served.withdraw();
     this.#discovered = discovered;
     return true;
   }

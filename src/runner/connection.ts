@@ -23,11 +23,12 @@ const CLOSE_REASONS: Record<number, string> = {
   [CloseCode.outdated]: 'the gateway was upgraded',
 };
 
-/** What a connection is there to do. */
-export interface Duties {
+export interface Handlers {
   offer(): Offer;
   /** Resolves when the work has stopped, to an error code if the reply is missing or cut. */
   serve(stream: Stream, opening: RunOpening | ProviderTunnelRequest): Promise<string | undefined>;
+  /** Resolves once the backends have been checked, and any change has been offered. */
+  probe(timeoutMs: number): Promise<void>;
   onWelcome(): void;
 }
 
@@ -38,14 +39,14 @@ export class Connection {
   welcomed = false;
 
   readonly #socket: WebSocket;
-  readonly #duties: Duties;
+  readonly #handlers: Handlers;
   readonly #streams = new Map<number, Stream>();
   #failure: string | Refused | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
   #unanswered = 0;
 
-  constructor(gateway: Gateway, provider: string, duties: Duties) {
-    this.#duties = duties;
+  constructor(gateway: Gateway, provider: string, handlers: Handlers) {
+    this.#handlers = handlers;
     const socket = new WebSocket(`${gateway.url}${RUNNER_PATH}/${provider}`, {
       headers: credentials(gateway),
       // Node's own agent follows its proxy settings, as fetch does. With none, ws would dial straight out.
@@ -62,7 +63,7 @@ export class Connection {
     socket.on('error', (error) => this.#fail(codeOf(error)));
     socket.on('open', () => {
       this.sendOffer();
-      this.#heartbeat = setInterval(() => this.#beat(), duties.offer().heartbeat_s * 1000);
+      this.#heartbeat = setInterval(() => this.#beat(), handlers.offer().heartbeat_s * 1000);
     });
     socket.on('message', (message: Buffer, binary) => this.#receive(binary ? message : message.toString()));
     this.closed = new Promise((resolve) => {
@@ -76,7 +77,7 @@ export class Connection {
   }
 
   sendOffer(): void {
-    this.#tell(this.#duties.offer());
+    this.#tell(this.#handlers.offer());
   }
 
   /** The pool sends no more work, and closes the socket after the last stream. */
@@ -113,11 +114,14 @@ export class Connection {
     const frame = decodeFrame(GatewayFrame, message);
     switch (frame?.type) {
       case 'welcome':
-        if (!this.welcomed) this.#duties.onWelcome();
+        if (!this.welcomed) this.#handlers.onWelcome();
         this.welcomed = true;
         break;
       case 'reset':
         this.#abandonStreams();
+        break;
+      case 'probe':
+        void this.#handlers.probe(frame.timeout_ms).then(() => this.#tell({ type: 'probed' }));
         break;
       case 'run':
       case 'request':
@@ -144,7 +148,7 @@ export class Connection {
     if (this.#streams.has(id)) return;
     const stream = new Stream(id, opening.body_bytes ?? 0, this.#send);
     this.#streams.set(id, stream);
-    const error = await this.#duties.serve(stream, opening).catch(codeOf);
+    const error = await this.#handlers.serve(stream, opening).catch(codeOf);
     await stream.reply.flushed();
     this.#streams.delete(id);
     this.#tell({ type: 'end', stream: id, error: stream.signal.aborted ? 'CANCELLED' : error });

@@ -1,7 +1,7 @@
 import manifest from '../../package.json' with { type: 'json' };
 import { Backends } from './backends.ts';
 import type { RunnerConfig } from './config.ts';
-import { Connection, type Duties } from './connection.ts';
+import { Connection, type Handlers } from './connection.ts';
 import { backOff, identify, Refused } from './gateway.ts';
 import type { Log } from './log.ts';
 import { serveRun } from './run.ts';
@@ -44,10 +44,14 @@ class RunnerProcess implements Runner {
   readonly #work = new Set<Promise<unknown>>();
   readonly #leaving = new AbortController();
 
+  readonly #offerAgain = (): void => {
+    for (const connection of this.#connections) connection.sendOffer();
+  };
+
   constructor(options: RunnerOptions) {
     const { promise, resolve, reject } = Promise.withResolvers<void>();
     this.#options = options;
-    this.#backends = new Backends(options.config.backends, options.log);
+    this.#backends = new Backends(options.config.backends, options.log, this.#offerAgain, this.#leaving.signal);
     this.ready = promise;
     this.closed = this.#live(resolve).finally(async () => {
       this.#cutOff();
@@ -81,10 +85,7 @@ class RunnerProcess implements Runner {
     for (const provider of Object.keys(config.tunnels).filter((name) => !identity.providers.includes(name))) {
       log(`tunnels.${provider} is unused: the token "${identity.name}" covers only ${identity.providers.join(', ')}`);
     }
-    const offerAgain = (): void => {
-      for (const connection of this.#connections) connection.sendOffer();
-    };
-    if (ollamaUrl) await this.#backends.followOllama(ollamaUrl, offerAgain, signal);
+    if (ollamaUrl) await this.#backends.followOllama(ollamaUrl);
 
     const awaited = new Set(identity.providers);
     const welcomed = (provider: string): void => {
@@ -97,10 +98,10 @@ class RunnerProcess implements Runner {
 
   async #stayConnected(provider: string, onWelcome: () => void): Promise<void> {
     const { signal } = this.#leaving;
-    const duties = this.#duties(provider, onWelcome);
+    const handlers = this.#handlersFor(provider, onWelcome);
     for (let failures = 0; !signal.aborted; failures++) {
       const startMs = performance.now();
-      const connection = new Connection(this.#options, provider, duties);
+      const connection = new Connection(this.#options, provider, handlers);
       this.#connections.add(connection);
       const reason = await connection.closed;
       this.#connections.delete(connection);
@@ -110,7 +111,7 @@ class RunnerProcess implements Runner {
     }
   }
 
-  #duties(provider: string, onWelcome: () => void): Duties {
+  #handlersFor(provider: string, onWelcome: () => void): Handlers {
     const { config, log } = this.#options;
     const tunnelUrl = config.tunnels[provider]?.url;
     return {
@@ -121,7 +122,11 @@ class RunnerProcess implements Runner {
         heartbeat_s: config.heartbeat_s,
         tunnel: tunnelUrl !== undefined,
         backends: tunnelUrl ? [] : this.#backends.offers(),
+        missing: this.#backends.missing,
       }),
+      probe: async (timeoutMs) => {
+        if (!tunnelUrl) await this.#backends.probe(timeoutMs);
+      },
       serve: (stream, opening) => {
         const work =
           opening.type === 'run'

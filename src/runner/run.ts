@@ -59,7 +59,10 @@ export async function serveRun(stream: Stream, served: Served | undefined, log: 
   }
   let outcome = 'cancelled';
   for await (const event of eventsOf(request, served, stream.signal)) {
-    if (isTerminal(event) && !stream.signal.aborted) outcome = event.type === 'finish' ? event.reason : event.code;
+    if (isTerminal(event) && !stream.signal.aborted) {
+      outcome = event.type === 'finish' ? event.reason : event.code;
+      served?.health.runEnded(request, event);
+    }
     await writer.write(event);
   }
   log(`run ${request.run_id} ${request.model}: ${outcome}, ${msSince(startMs)}`);

@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import type { Head } from '../protocol/runner-frames.ts';
+import type { ReplyHead } from '../protocol/runner-frames.ts';
 import { Inflow, Outflow, type Send } from '../protocol/runner-socket.ts';
 
 /** The runner's end of one run or one tunnelled request. */
@@ -45,8 +45,8 @@ export class Stream {
     if (this.#dueBytes === 0) this.#arrived.push(null);
   }
 
-  sendHead(status: number, headers: Head['headers']): void {
-    this.#send(JSON.stringify({ type: 'head', stream: this.#id, status, headers } satisfies Head));
+  sendHead(status: number, headers: ReplyHead['headers']): void {
+    this.#send(JSON.stringify({ type: 'head', stream: this.#id, status, headers } satisfies ReplyHead));
   }
 
   cancel(): void {

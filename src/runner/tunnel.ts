@@ -2,7 +2,8 @@ import http from 'node:http';
 import https from 'node:https';
 import querystring from 'node:querystring';
 import { finished, pipeline } from 'node:stream/promises';
-import type { Head, ProviderTunnelRequest } from '../protocol/runner-frames.ts';
+import type { ProviderTunnelRequest, ReplyHead } from '../protocol/runner-frames.ts';
+import { HEALTH_PATH, healthUrl } from '../protocol/runner-socket.ts';
 import { codeOf, type Log, msSince } from './log.ts';
 import type { Stream } from './stream.ts';
 
@@ -31,7 +32,7 @@ function requestHeaders({ headers, body_bytes }: ProviderTunnelRequest): Record<
   return Object.fromEntries(body_bytes === null ? kept : [...kept, ['content-length', `${body_bytes}`]]);
 }
 
-function replyHeaders({ headersDistinct }: http.IncomingMessage): Head['headers'] {
+function replyHeaders({ headersDistinct }: http.IncomingMessage): ReplyHead['headers'] {
   return Object.entries(headersDistinct).flatMap(([name, values = []]) =>
     values.map((value): [string, string] => [name, Buffer.from(value, 'latin1').toString()]),
   );
@@ -78,13 +79,19 @@ export async function serveTunnel(
   base: string | undefined,
   log: Log,
 ): Promise<string | undefined> {
-  const url = base && confinedUrl(base, opening.path);
+  const asksHealth = opening.method === 'GET' && opening.path === HEALTH_PATH;
+  const url = base && (asksHealth ? new URL(healthUrl(base)) : confinedUrl(base, opening.path));
   if (!url) {
     log("refused a request for a path outside the tunnel's URL");
     return 'PATH_NOT_ALLOWED';
   }
   const startMs = performance.now();
   const result = await forward(stream, opening, url).catch(codeOf);
-  log(`tunnel ${opening.method} ${url.pathname}: ${stream.signal.aborted ? 'cancelled' : result}, ${msSince(startMs)}`);
+  // The gateway probes every few seconds while a call is silent.
+  const isProbe = asksHealth || (opening.method === 'GET' && opening.path === 'models');
+  if (!isProbe)
+    log(
+      `tunnel ${opening.method} ${url.pathname}: ${stream.signal.aborted ? 'cancelled' : result}, ${msSince(startMs)}`,
+    );
   return typeof result === 'string' ? result : undefined;
 }

@@ -1,8 +1,8 @@
-import type { CatalogStore } from './catalog/store.ts';
-import type { Ledger } from './ledger/ledger.ts';
-import type { ProviderGate } from './providers/gate.ts';
-import type { RunnerPool } from './runners/pool.ts';
-import type { RunnerRegistry } from './runners/registry.ts';
+import type { CatalogStore } from './objects/catalog-store.ts';
+import type { ProviderGate } from './objects/gate/gate.ts';
+import type { Ledger } from './objects/ledger/ledger.ts';
+import type { RunnerPool } from './objects/runner-pool/pool.ts';
+import type { RunnerRegistry } from './objects/runner-registry.ts';
 
 export interface Env {
   CATALOG: KVNamespace;

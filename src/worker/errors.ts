@@ -1,4 +1,4 @@
-import type { LedgerRecord, Outcome } from '../protocol/record.ts';
+import { MIB } from './bytes.ts';
 
 const STATUS = {
   invalid_json: 400,
@@ -90,15 +90,19 @@ export function notConfigured(): GatewayError {
   return new GatewayError('not_configured', 'This gateway serves nothing until its IOP_ADMIN_TOKEN secret is set.');
 }
 
-/** The outcome of a request that ended in one of IOP's own errors. */
-export function outcomeOf({ code, status }: GatewayError, path: LedgerRecord['path']): Outcome {
-  if (code === 'cancelled') return 'cancelled';
-  if (status < 500 || code === 'overloaded' || path === null) return 'rejected';
-  return path === 'normalized' ? 'run_error' : 'provider_error';
-}
-
 export function callerLeft(): GatewayError {
   return new GatewayError('cancelled', 'The caller left.');
+}
+
+/** A caller who is still connected, but has not read the reply. */
+export class CallerStalled extends GatewayError {}
+
+export function callerStalled(): GatewayError {
+  return new CallerStalled('cancelled', 'The caller stopped reading (idle_timeout_s).');
+}
+
+export function tooLarge(maxBytes: number): GatewayError {
+  return new GatewayError('request_too_large', `The request body is larger than ${maxBytes / MIB} MiB.`);
 }
 
 /** A refusal that is worth trying again in a moment. */

@@ -1,14 +1,14 @@
+import { deliverTickets } from './capacity/tickets.ts';
 import type { Env } from './env.ts';
 import { errorResponse, notConfigured } from './errors.ts';
+import { serveV1 } from './http/v1.ts';
 import { retryLedgerWrites } from './ledger/retries.ts';
-import { deliverTickets } from './runners/tickets.ts';
-import { serveV1 } from './v1.ts';
 
-export { CatalogStore } from './catalog/store.ts';
-export { Ledger } from './ledger/ledger.ts';
-export { ProviderGate } from './providers/gate.ts';
-export { RunnerPool } from './runners/pool.ts';
-export { RunnerRegistry } from './runners/registry.ts';
+export { CatalogStore } from './objects/catalog-store.ts';
+export { ProviderGate } from './objects/gate/gate.ts';
+export { Ledger } from './objects/ledger/ledger.ts';
+export { RunnerPool } from './objects/runner-pool/pool.ts';
+export { RunnerRegistry } from './objects/runner-registry.ts';
 
 export default {
   fetch(request: Request, env: Env, ctx: ExecutionContext): Response | Promise<Response> {

@@ -1,6 +1,6 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { afterAll, expect, test } from 'vitest';
-import { MIGRATIONS } from '../../src/worker/ledger/store/schema.ts';
+import { MIGRATIONS } from '../../src/worker/objects/ledger/schema.ts';
 import { temporaryDir } from '../support/gateway.ts';
 import { startRig } from '../support/ledger.ts';
 

@@ -3,9 +3,9 @@ import * as fc from 'fast-check';
 import OpenAI from 'openai';
 import { expect, test } from 'vitest';
 import { RunRequest } from '../../src/protocol/run.ts';
+import { CODECS } from '../../src/worker/apis/codecs.ts';
+import { Reply } from '../../src/worker/apis/common/reply.ts';
 import { GatewayError } from '../../src/worker/errors.ts';
-import { CODECS } from '../../src/worker/normalized/codecs.ts';
-import { Reply } from '../../src/worker/normalized/reply.ts';
 import { ASK, CITY, framesOf, HI, PIXEL } from '../support/normalized.ts';
 
 const RUNS = { seed: 3, numRuns: 150 };

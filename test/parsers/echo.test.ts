@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { echoRewriter } from '../../src/worker/passthrough/echo.ts';
+import { echoRewriter } from '../../src/worker/backends/passthrough/echo.ts';
 import { jsonValue } from '../support/json-spelling.ts';
 
 test('however a stream is split, only its top-level model values change', async () => {

@@ -1,8 +1,8 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { ENDPOINTS } from '../../src/worker/apis/endpoints.ts';
+import { readEnvelope } from '../../src/worker/apis/envelope/envelope.ts';
 import { splice } from '../../src/worker/bytes.ts';
-import { ENDPOINTS } from '../../src/worker/endpoints.ts';
-import { readEnvelope } from '../../src/worker/envelope/envelope.ts';
 import { GatewayError } from '../../src/worker/errors.ts';
 import { JsonDocument } from '../../src/worker/json/document.ts';
 import { insertionEdits } from '../../src/worker/json/insert.ts';

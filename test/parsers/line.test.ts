@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Line, MAX_WAITING } from '../../src/worker/providers/line.ts';
+import { Line, MAX_WAITING } from '../../src/worker/capacity/line.ts';
 
 function lineOf(limit) {
   const line = Object.assign(new Line(1000), { limit });

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { readMultipart } from '../../src/worker/apis/envelope/multipart.ts';
 import { splice } from '../../src/worker/bytes.ts';
-import { readMultipart } from '../../src/worker/envelope/multipart.ts';
 import { GatewayError } from '../../src/worker/errors.ts';
 
 const TYPE = 'multipart/form-data; boundary=XyZ';

@@ -1,8 +1,8 @@
 import * as fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { ENDPOINTS } from '../../src/worker/endpoints.ts';
+import { ENDPOINTS } from '../../src/worker/apis/endpoints.ts';
+import { dialectFor, errorReader, eventStreamReader, jsonReader } from '../../src/worker/apis/readers.ts';
 import { ReplyNotes } from '../../src/worker/observe/notes.ts';
-import { dialectFor, errorReader, eventStreamReader, jsonReader } from '../../src/worker/observe/reply.ts';
 import { capture } from '../support/captures.ts';
 
 vi.mock('../../src/worker/ledger/client.ts', () => ({ traceKey: () => 'key' }));

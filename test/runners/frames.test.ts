@@ -10,7 +10,7 @@ import {
   WINDOW_BYTES,
 } from '../../src/protocol/runner-socket.ts';
 import { confinedUrl } from '../../src/runner/tunnel.ts';
-import { EventLines } from '../../src/worker/runners/event-lines.ts';
+import { EventLines } from '../../src/worker/backends/runner/event-lines.ts';
 import { startGateway } from '../support/gateway.ts';
 import { busySlots } from '../support/runner.ts';
 import { ask, codeOf, contentOf, playRunner, runnerCatalog, untilConnected } from './support.ts';

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { WINDOW_BYTES } from '../../src/protocol/runner-socket.ts';
-import { MAX_IN_TRANSIT_BYTES, MAX_WAITING_CLAIMS, Scheduler } from '../../src/worker/runners/scheduler.ts';
+import { MAX_IN_TRANSIT_BYTES, MAX_WAITING_CLAIMS, Scheduler } from '../../src/worker/objects/runner-pool/placement.ts';
 
 const offer = (slotsByName, tunnel = false) => ({
   tunnel,

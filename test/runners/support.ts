@@ -7,7 +7,7 @@ import { RUNNER_PROTOCOL } from '../../src/protocol/runner-frames.ts';
 import { decodeData, encodeData, PROTOCOL_HEADER } from '../../src/protocol/runner-socket.ts';
 import { temporaryDir } from '../support/gateway.ts';
 import { listen, sleep, until } from '../support/http.ts';
-import { replyJson } from '../support/provider.ts';
+import { replyJson, TEST_PROMPT } from '../support/provider.ts';
 import { connections, newRunnerToken } from '../support/runner.ts';
 
 /** A catalog with a runner provider for each entry, and a model of the same name served by the backend `b`. */
@@ -50,11 +50,12 @@ export const untilConnected = (gateway, count) =>
 
 /**
  * Speaks Ollama's chat API. Each call is kept in `calls` and is answered by `answer(call)`, which by default leaves
- * it open for the test to `say` and `finish`.
+ * it open for the test to `say` and `finish`. The runner's own test runs go to `tests`. While `frozen`, it answers nothing.
  */
-export async function startScriptedOllama() {
-  const ollama = { models: [], calls: [], answer: () => {} };
+export async function startScriptedOllama(port = 0) {
+  const ollama = { models: [], calls: [], tests: [], frozen: false, answer: () => {} };
   const listener = await listen(async (request, response) => {
+    if (ollama.frozen) return;
     if (request.url === '/api/tags') return replyJson({ models: ollama.models.map((name) => ({ name })) })(response);
     const { model, messages } = JSON.parse(Buffer.concat(await request.toArray()).toString());
     const call = {
@@ -68,12 +69,14 @@ export async function startScriptedOllama() {
     response.on('close', () => {
       call.closed = true;
     });
-    ollama.calls.push(call);
+    (call.prompt === TEST_PROMPT ? ollama.tests : ollama.calls).push(call);
     ollama.answer(call);
-  });
+  }, port);
   onTestFinished(listener.stop);
   return Object.assign(ollama, {
     url: listener.origin,
+    port: listener.port,
+    stop: listener.stop,
     config: (concurrency = 1) => ({ backends: { b: { adapter: 'ollama', url: listener.origin, concurrency } } }),
     call: (index) => until(`call ${index} to Ollama`, () => ollama.calls[index]),
     prompts: () => ollama.calls.map(({ prompt }) => prompt),

@@ -2,6 +2,7 @@
 import { listen, sleep } from './http.ts';
 
 export const USAGE = { prompt_tokens: 7, completion_tokens: 3, total_tokens: 10 };
+export const TEST_PROMPT = 'IOP health check';
 export const DONE = 'data: [DONE]\n\n';
 
 export const completion = (content = 'hello', extra = {}) => ({
@@ -56,26 +57,30 @@ export async function replyEndlessly(response, request) {
 
 /**
  * A scripted OpenAI-compatible provider. It lists `models`, keeps every other request in `seen`, and answers it with
- * `reply(response, request)`.
+ * `reply(response, request)`. The gateway's own test calls go to `tests` instead. While `frozen`, it answers nothing.
  */
 export async function startProvider(port = 0) {
   const provider = {
     reset: () =>
       Object.assign(provider, {
         seen: [],
+        tests: [],
+        frozen: false,
         reply: replyJson(completion()),
         models: [{ id: 'served', object: 'model' }],
       }),
   };
   const listener = await listen(async (incoming, response) => {
+    if (provider.frozen) return;
     if (incoming.url === '/v1/models') return replyJson({ object: 'list', data: provider.models })(response);
+    if (incoming.url === '/health') return replyJson({}, 404)(response);
     const bytes = Buffer.concat(await incoming.toArray().catch(() => []));
     const { method, url, headers } = incoming;
     const request = { method, url, headers, bytes, text: bytes.toString(), closed: false };
     response.on('close', () => {
       request.closed = true;
     });
-    provider.seen.push(request);
+    (request.text.includes(TEST_PROMPT) ? provider.tests : provider.seen).push(request);
     await provider.reply(response, request);
   }, port);
   return Object.assign(provider.reset(), listener, { url: `${listener.origin}/v1` });

@@ -18,10 +18,13 @@ function drainAndWait(gateway: Gateway, name: string, timeoutS: number): Promise
   return withProgress(`Waiting for the open requests of ${name}`, async (relabel) => {
     for (;;) {
       const state = await gateway.call('drainProvider', { params: { name } });
-      if (state.running === 0) return state;
+      if (state.quiet) return state;
       const open = plural(state.running, 'open request');
-      if (Date.now() >= deadline) throw new CliError(`${name} is drained, but still has ${open}.`, 'Wait again.');
-      relabel(`Waiting for ${open} on ${name}`);
+      if (Date.now() >= deadline) {
+        const rest = state.running ? `still has ${open}` : 'some isolates may not know that for a few more seconds';
+        throw new CliError(`${name} is drained, but ${rest}.`, 'Wait again.');
+      }
+      relabel(state.running ? `Waiting for ${open} on ${name}` : 'Waiting for every isolate to hear of the drain');
       await sleep(POLL_INTERVAL_MS);
     }
   });
@@ -49,7 +52,7 @@ export function define(command: Command): void {
     .command('drain')
     .description('Send a provider no new requests, and let open ones finish')
     .argument('<name>')
-    .option('--wait', 'return only when its open requests have ended')
+    .option('--wait', 'return only when nothing is open on it, and nothing more can reach it')
     .option('--timeout <span>', 'wait, but fail after this long, like 10m', parseSpan)
     .option('--json', 'print JSON')
     .action(drain);

@@ -22,12 +22,15 @@ function printProviders(providers: ProviderStatus[]): void {
     { title: 'LATENCY', cell: ({ latency_ms }) => formatMs(latency_ms), right: true },
     {
       title: 'RUNNING',
-      cell: ({ running, max_concurrency }) => (max_concurrency ? `${running}/${max_concurrency}` : String(running)),
+      cell: ({ running, waiting, max_concurrency }) =>
+        `${Math.max(0, running - waiting)}${max_concurrency ? `/${max_concurrency}` : ''}`,
       right: true,
     },
+    { title: 'WAITING', cell: ({ waiting }) => String(waiting), right: true },
     { title: 'MODELS', cell: ({ models }) => models.join(', ') },
   ]);
-  for (const { name, up, detail } of providers) if (!up && detail) print(printable(`${name}: ${detail}`), 'red');
+  for (const { name, up, detail } of providers)
+    if (detail) print(printable(`${name}: ${detail}`), up ? 'yellow' : 'red');
 }
 
 async function status(options: JsonOption): Promise<void> {

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { KeySettings } from '../../protocol/admin/keys.ts';
+import { type KeySettings, Priority } from '../../protocol/admin/keys.ts';
 import { parseList } from '../values/list.ts';
 import { parseAmount, parseCount } from '../values/number.ts';
 import { parseFutureTime } from '../values/time.ts';
@@ -24,6 +24,12 @@ function parsePeriod(text: string): 'day' | 'month' {
   return period;
 }
 
+function parsePriority(text: string): Priority {
+  const { data } = Priority.safeParse(text.toLowerCase());
+  if (!data) throw new InvalidArgumentError('Give high, normal or low.');
+  return data;
+}
+
 /** How each of a key's settings is spelled as text, on the command line and in an import alike. */
 export const SETTINGS: { [Name in SettingName]: Setting<NonNullable<KeySettings[Name]>> } = {
   team: { flags: '--team <name>', help: 'the team that its usage counts for', parse: String },
@@ -31,6 +37,7 @@ export const SETTINGS: { [Name in SettingName]: Setting<NonNullable<KeySettings[
   rpm: { flags: '--rpm <n>', help: 'requests a minute', parse: parseCount },
   tpm: { flags: '--tpm <n>', help: 'tokens a minute', parse: parseCount },
   concurrency: { flags: '--concurrency <n>', help: 'requests at once', parse: parseCount },
+  priority: { flags: '--priority <high|normal|low>', help: 'its class in the line for a slot', parse: parsePriority },
   budget_tokens: { flags: '--budget-tokens <n>', help: 'tokens that it may spend', parse: parseCount },
   budget_usd: { flags: '--budget-usd <n>', help: 'US dollars that it may spend', parse: parseAmount },
   period: { flags: '--period <day|month>', help: 'when its budgets start again, in UTC', parse: parsePeriod },

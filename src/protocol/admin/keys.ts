@@ -9,6 +9,9 @@ export const KeyName = z
 
 const limit = z.int().positive().nullable();
 
+export const Priority = z.enum(['high', 'normal', 'low']);
+export type Priority = z.output<typeof Priority>;
+
 /** null means no restriction. */
 export const KeySettings = table({
   team: KeyName.nullable(),
@@ -16,6 +19,7 @@ export const KeySettings = table({
   rpm: limit,
   tpm: limit,
   concurrency: limit,
+  priority: Priority.nullable().describe("The key's class in every line; null is normal."),
   budget_tokens: limit,
   budget_usd: z.number().positive().nullable(),
   period: z.enum(['day', 'month']).nullable().describe('When budgets start again, in UTC; null is never.'),

@@ -6,10 +6,11 @@ export const ProviderStatus = z.object({
   type: z.enum(['openai', 'runner']),
   reached_by: z.enum(['url', 'access', 'vpc', 'runner']),
   up: z.boolean(),
-  detail: z.string().nullable().describe('Why it is down.'),
+  detail: z.string().nullable().describe('Why it is down, or which of its APIs fails while the rest work.'),
   latency_ms: z.number().nullable(),
   drained: z.boolean(),
-  running: z.int().describe('Requests open now.'),
+  running: z.int().describe('Requests open now, with those in line that have it as their first choice.'),
+  waiting: z.int().describe('How many of those are in line.'),
   max_concurrency: z.int().nullable(),
   models: z.array(z.string()),
 });
@@ -17,14 +18,20 @@ export type ProviderStatus = z.output<typeof ProviderStatus>;
 
 export const DoctorCheck = z.object({
   provider: z.string(),
-  check: z.enum(['secrets', 'reachable', 'protected', 'model', 'streaming', 'runner']),
+  check: z.enum(['secrets', 'reachable', 'protected', 'model', 'streaming', 'runner', 'health']),
   result: z.enum(['pass', 'warn', 'fail']),
   detail: z.string(),
   fix: z.string().nullable(),
 });
 export type DoctorCheck = z.output<typeof DoctorCheck>;
 
-const DrainState = z.object({ name: z.string(), drained: z.boolean(), running: z.int() });
+export const DrainState = z.object({
+  name: z.string(),
+  drained: z.boolean(),
+  running: z.int(),
+  quiet: z.boolean().describe('It is drained, nothing is open on it, and no isolate can still send to it.'),
+});
+export type DrainState = z.output<typeof DrainState>;
 
 export const providerRoutes = {
   getSession: {
@@ -48,7 +55,7 @@ export const providerRoutes = {
   drainProvider: {
     method: 'POST',
     path: '/providers/:name/drain',
-    summary: 'Send a provider no new requests; repeat it to watch `running` fall',
+    summary: 'Send a provider no new requests; repeat it until `quiet`',
     response: DrainState,
   },
   resumeProvider: {

@@ -16,6 +16,7 @@ export const RunnerConnection = z.object({
       adapter: z.string(),
       slots: z.int(),
       busy: z.int(),
+      down: z.string().optional().describe('Why it cannot serve just now.'),
     }),
   ),
 });

@@ -6,13 +6,18 @@ const MAX_DETAIL_CHARS = 1000;
 export class RunFailure extends Error {
   readonly event: RunEventOf<'error'>;
 
-  constructor(code: RunErrorCode, message: string, details: { param?: string; unparsable?: string } = {}) {
+  constructor(
+    code: RunErrorCode,
+    message: string,
+    details: { param?: string; unparsable?: string; disconnected?: true } = {},
+  ) {
     super(message);
     this.event = {
       type: 'error',
       code,
       message: message.slice(0, MAX_DETAIL_CHARS),
       param: details.param,
+      disconnected: details.disconnected,
       unparsable: details.unparsable?.slice(0, MAX_DETAIL_CHARS),
     };
   }
@@ -27,5 +32,6 @@ export function failureEvent(error: unknown, signal: AbortSignal): RunEventOf<'e
   if (error instanceof RunFailure) return error.event;
   // A system error's text holds paths and addresses; its code says enough.
   const { code, name } = error as NodeJS.ErrnoException;
-  return { type: 'error', code: 'run_failed', message: `The backend failed (${code ?? name}).` };
+  const disconnected = code === 'ECONNRESET' || undefined;
+  return { type: 'error', code: 'run_failed', message: `The backend failed (${code ?? name}).`, disconnected };
 }

@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import type { RunEvent, RunRequest } from '../../protocol/run.ts';
+import type { Fault } from '../../protocol/runner-frames.ts';
 import { ClaudeBackend, runClaude } from './claude.ts';
 import { CodexBackend, runCodex } from './codex.ts';
 import { CommandBackend, runCommand } from './command.ts';
 import { failureEvent } from './failure.ts';
 import { OllamaBackend, runOllama } from './ollama.ts';
+import { pingOllama } from './ollama-http.ts';
 
 export { listOllamaModels } from './ollama-http.ts';
 
@@ -17,6 +19,8 @@ export type Backend = z.output<typeof Backend>;
 export interface Adapter {
   /** True if a run may do more than answer, and so must never start twice. */
   readonly sideEffects: boolean;
+  /** Why the backend cannot be reached, if it is a server that can be asked at no cost. Never throws. */
+  ping?(timeoutMs: number): Promise<Fault | undefined>;
   /** Never throws. Ends with `finish` or `error`, once nothing that it started is still running. */
   run(request: RunRequest, signal: AbortSignal): AsyncIterable<RunEvent>;
 }
@@ -37,6 +41,7 @@ function start(name: string, backend: Backend, { task }: RunRequest, signal: Abo
 export function createAdapter(name: string, backend: Backend): Adapter {
   return {
     sideEffects: backend.adapter !== 'ollama',
+    ping: backend.adapter === 'ollama' ? (timeoutMs) => pingOllama(backend.url, timeoutMs) : undefined,
     async *run(request, signal) {
       try {
         yield* start(name, backend, request, signal);

@@ -2,7 +2,8 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import * as z from 'zod';
-import { RunFailure, unsupported } from './failure.ts';
+import type { Fault } from '../../protocol/runner-frames.ts';
+import { failureEvent, RunFailure, unsupported } from './failure.ts';
 import { parseJson } from './json-lines.ts';
 
 const LIST_TIMEOUT_MS = 10_000;
@@ -34,7 +35,7 @@ export async function callOllama(url: string, body: object | undefined, signal: 
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     request(url, options, resolve)
       .on('error', ({ code }: NodeJS.ErrnoException) =>
-        reject(new RunFailure('run_failed', `The runner cannot reach Ollama (${code}).`)),
+        reject(new RunFailure('run_failed', `The runner cannot reach Ollama (${code}).`, { disconnected: true })),
       )
       .end(body && JSON.stringify(body));
   });
@@ -52,12 +53,41 @@ export function readOllama<Schema extends z.ZodType>(schema: Schema, json: strin
 
 const Tags = z.object({ models: z.array(z.object({ name: z.string() })) });
 
+/** A failure to list the models. */
+class ListingFailure extends Error {
+  readonly fault: Fault;
+
+  constructor(fault: Fault) {
+    super(fault.cause);
+    this.fault = fault;
+  }
+}
+
 /** The names that Ollama lists, tags included. */
-export async function listOllamaModels(url: string): Promise<string[]> {
-  const response = await callOllama(
-    `${OllamaUrl.parse(url)}/api/tags`,
-    undefined,
-    AbortSignal.timeout(LIST_TIMEOUT_MS),
-  );
-  return readOllama(Tags, await text(response)).models.map(({ name }) => name);
+export async function listOllamaModels(url: string, timeoutMs = LIST_TIMEOUT_MS): Promise<string[]> {
+  const signal = AbortSignal.timeout(Math.ceil(timeoutMs));
+  try {
+    const response = await callOllama(`${OllamaUrl.parse(url)}/api/tags`, undefined, signal);
+    return readOllama(Tags, await text(response)).models.map(({ name }) => name);
+  } catch (error) {
+    if (signal.aborted) throw new ListingFailure({ cause: 'Ollama does not answer its runner.', frozen: true });
+    const { message, disconnected } = failureEvent(error, signal);
+    throw new ListingFailure({ cause: disconnected ? message : `Ollama does not list its models (${message}).` });
+  }
+}
+
+const pingsUnderWay = new Map<string, Promise<Fault | undefined>>();
+
+/** Why this Ollama cannot be reached, if it cannot. All its models share one call. */
+export function pingOllama(url: string, timeoutMs: number): Promise<Fault | undefined> {
+  const ping =
+    pingsUnderWay.get(url) ??
+    listOllamaModels(url, timeoutMs)
+      .then(
+        () => undefined,
+        (error: ListingFailure) => error.fault,
+      )
+      .finally(() => pingsUnderWay.delete(url));
+  pingsUnderWay.set(url, ping);
+  return ping;
 }

@@ -1,13 +1,13 @@
 import { Hono } from 'hono';
 import { asGatewayError, errorResponse, GatewayError } from '../errors.ts';
 import { newRequestId } from '../ledger/request-id.ts';
-import { serveRunnerSockets } from '../runners/connect.ts';
 import { serveCatalog } from './catalog.ts';
 import { serveConsole } from './console.ts';
 import { serveKeys } from './keys.ts';
 import { serveLedger } from './ledger.ts';
 import { serveMetrics } from './metrics.ts';
 import { serveProviders } from './providers.ts';
+import { serveRunnerSockets } from './runner-sockets.ts';
 import { serveRunners } from './runners.ts';
 import type { AdminApp } from './serve.ts';
 

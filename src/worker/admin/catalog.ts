@@ -1,12 +1,11 @@
 import type { Catalog, PublishedCatalog } from '../../protocol/catalog.ts';
 import { isLoopback } from '../../protocol/hosts.ts';
-import { tooLarge } from '../body.ts';
 import { encodeText, MIB } from '../bytes.ts';
 import { rememberCatalog } from '../catalog/cache.ts';
 import { deploymentProblems } from '../catalog/deployment.ts';
-import { catalogStore } from '../catalog/store.ts';
+import { catalogStore } from '../catalog/stub.ts';
 import type { Env } from '../env.ts';
-import { GatewayError } from '../errors.ts';
+import { GatewayError, tooLarge } from '../errors.ts';
 import { type AdminApp, serve } from './serve.ts';
 
 const MAX_CATALOG_BYTES = MIB;

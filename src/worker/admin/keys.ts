@@ -2,8 +2,8 @@ import type { KeySettings } from '../../protocol/admin/keys.ts';
 import { loadCatalog } from '../catalog/cache.ts';
 import type { Routes } from '../catalog/routes.ts';
 import { newToken, sha256Hex } from '../credentials.ts';
-import { doubtCallers } from '../keys/known-callers.ts';
-import type { Secret } from '../keys/store.ts';
+import { markCallersStale } from '../ledger/known-callers.ts';
+import type { Secret } from '../ledger/queries.ts';
 import { ledger } from '../ledger/stub.ts';
 import { accepted, type Refusal } from '../ledger/wire.ts';
 import { type AdminApp, serve } from './serve.ts';
@@ -22,7 +22,7 @@ function withCatalogNames(settings: Partial<KeySettings>, routes: Routes): Parti
 }
 
 function changed<T>(result: T): Exclude<T, Refusal> {
-  doubtCallers();
+  markCallersStale();
   return accepted(result);
 }
 

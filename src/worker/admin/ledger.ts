@@ -4,16 +4,16 @@ import { encodeText } from '../bytes.ts';
 import { loadCatalog } from '../catalog/cache.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
-import { RECORDS_CSV_HEADER, recordsCsv, usageCsv } from '../ledger/csv.ts';
-import { hearNotices } from '../ledger/notices.ts';
+import { updateNotices } from '../ledger/notices.ts';
+import type { Changes, Filter } from '../ledger/queries.ts';
 import { isRequestId } from '../ledger/request-id.ts';
 import { type Row, toRecord } from '../ledger/row.ts';
-import type { Changes, Filter } from '../ledger/store/search.ts';
 import { ledger } from '../ledger/stub.ts';
 import { accepted } from '../ledger/wire.ts';
+import { RECORDS_CSV_HEADER, recordsCsv, usageCsv } from './csv.ts';
 import { type AdminApp, serve } from './serve.ts';
 
-/** Small pages are garbage soon, but a request may make only 10,000 calls. */
+/** A small page is collected soon after it is sent; but a request may make only 10,000 calls, so not smaller. */
 const EXPORT_PAGE_RECORDS = 256;
 const JSON_LINES = 'application/x-ndjson';
 const CSV = 'text/csv; charset=utf-8';
@@ -133,12 +133,12 @@ function serveCapture(app: AdminApp): void {
     const route = model === null ? null : (await loadCatalog(env)).resolve(model);
     if (route === undefined) throw new GatewayError('not_found', `The catalog has no model ${JSON.stringify(model)}.`);
     const scope = { key, model: route?.name ?? null, untilMs: Date.now() + duration_s * 1000 };
-    hearNotices(accepted(await ledger(env).startCapture(scope)));
+    updateNotices(accepted(await ledger(env).startCapture(scope)));
     return ledger(env).captureStatus();
   });
 
   serve(app, 'stopCapture', async ({ env, query }) => {
-    hearNotices(await ledger(env).stopCapture(query.purge !== undefined));
+    updateNotices(await ledger(env).stopCapture(query.purge !== undefined));
     return ledger(env).captureStatus();
   });
 

@@ -1,8 +1,7 @@
 import { newToken, sha256Hex } from '../credentials.ts';
 import { GatewayError } from '../errors.ts';
-import { RUNNER_TOKEN_PREFIX } from '../runners/connect.ts';
-import { connectedRunners } from '../runners/presence.ts';
-import { registryOf } from '../runners/registry.ts';
+import { connectedRunners, registryOf } from '../runners/stubs.ts';
+import { RUNNER_TOKEN_PREFIX } from './runner-sockets.ts';
 import { type AdminApp, serve } from './serve.ts';
 
 export function serveRunners(app: AdminApp): void {

@@ -3,10 +3,10 @@ import type * as z from 'zod';
 import { ADMIN_PREFIX, type AdminCall, type AdminRoutes, adminRoutes } from '../../protocol/admin/index.ts';
 import type { AdminRoute, PathParams } from '../../protocol/admin/route.ts';
 import { validate } from '../../protocol/validate.ts';
-import { readBody } from '../body.ts';
 import { MIB } from '../bytes.ts';
 import type { Env, Scope } from '../env.ts';
 import { GatewayError } from '../errors.ts';
+import { readBody } from '../http/body.ts';
 import { JsonDocument } from '../json/document.ts';
 import { type Role, requireRole } from './auth.ts';
 

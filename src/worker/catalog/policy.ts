@@ -1,6 +1,6 @@
-import type { Api, Engine, Model } from '../../protocol/catalog.ts';
+import type { Api, Engine, Policy } from '../../protocol/catalog.ts';
 import { NATIVE_THINKING_FIELDS, thinkingControl } from '../../protocol/thinking.ts';
-import type { Endpoint } from '../endpoints.ts';
+import type { Endpoint } from '../apis/endpoints.ts';
 import type { JsonDocument } from '../json/document.ts';
 import { follow, type Insertion } from '../json/insert.ts';
 
@@ -13,11 +13,28 @@ function takesPolicy(api: Endpoint['api']): api is Api {
   return api === 'chat' || api === 'responses' || api === 'completions' || api === 'messages';
 }
 
+function isFilledTable(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && Object.keys(value).length > 0;
+}
+
+/** Tables merge key by key. Anything else replaces what is under it, and so does an empty table. */
+function overlay(under: unknown, over: unknown): unknown {
+  if (over === undefined) return under;
+  if (!isFilledTable(under) || !isFilledTable(over)) return over;
+  const merged = Object.entries(over).map(([key, value]) => [key, overlay(under[key], value)]);
+  return { ...under, ...Object.fromEntries(merged) };
+}
+
+/** A target's policy laid over its model's. */
+export function policyOf(model: Policy, { defaults, think }: Policy): Policy {
+  if (defaults === undefined && think === undefined) return model;
+  return { defaults: overlay(model.defaults, defaults) as Policy['defaults'], think: think ?? model.think };
+}
+
 function leaves(fields: object, parent: string[] = []): Insertion[] {
   return Object.entries(fields).flatMap(([key, value]) => {
     const path = [...parent, key];
-    const isTable = typeof value === 'object' && value !== null && !Array.isArray(value);
-    return isTable && Object.keys(value).length ? leaves(value, path) : [{ path, value }];
+    return isFilledTable(value) ? leaves(value, path) : [{ path, value }];
   });
 }
 
@@ -37,18 +54,18 @@ function isAbsent(body: JsonDocument, path: string[]): boolean {
 export function planInsertions(
   body: JsonDocument,
   { api }: Endpoint,
-  model: Model,
+  policy: Policy,
   engine: Engine | null | undefined,
   stream: boolean,
 ): Insertion[] {
   if (!takesPolicy(api)) return [];
-  const defaults = model.defaults?.[api];
+  const defaults = policy.defaults?.[api];
   const callerThink = body.field('think');
-  if (!defaults && model.think === undefined && callerThink === undefined) return [];
+  if (!defaults && policy.think === undefined && callerThink === undefined) return [];
 
   const callerIsNative = NATIVE_THINKING_FIELDS.some((path) => follow(body, path).depth === path.length);
   const callerDecides = callerIsNative || callerThink !== undefined;
-  const think = callerIsNative ? undefined : callerDecides ? body.boolean(callerThink) : model.think;
+  const think = callerIsNative ? undefined : callerDecides ? body.boolean(callerThink) : policy.think;
   const control =
     think === undefined || engine === undefined ? [] : leaves(engine ? thinkingControl(engine, api, think) : { think });
 
@@ -64,12 +81,12 @@ export function planInsertions(
 }
 
 /** The most tokens that the request may generate, as far as can be told before it runs. */
-export function outputCap(body: JsonDocument | null, { api }: Endpoint, model: Model): number {
+export function outputCap(body: JsonDocument | null, { api }: Endpoint, policy: Policy): number {
   if (!body || !takesPolicy(api)) return 0;
   const asked = OUTPUT_CAP_FIELDS.map((name) => body.field(name)).filter((node) => node !== undefined);
   const caps = asked.length
     ? asked.map((node) => body.number(node))
-    : OUTPUT_CAP_FIELDS.map((name) => model.defaults?.[api]?.[name]);
+    : OUTPUT_CAP_FIELDS.map((name) => policy.defaults?.[api]?.[name]);
   const cap = caps.find((value): value is number => typeof value === 'number' && value > 0) ?? ASSUMED_OUTPUT_TOKENS;
   const choices = Math.max(1, body.number(body.field('n')) ?? 1);
   return Math.min(Math.ceil(cap * choices), 2 ** 30);

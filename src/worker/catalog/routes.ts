@@ -1,20 +1,22 @@
 import type { Catalog, Model, Provider, PublishedCatalog } from '../../protocol/catalog.ts';
 import { GatewayError } from '../errors.ts';
 import type { Caller } from '../ledger/types.ts';
+import { policyOf } from './policy.ts';
 import type { Route, Target } from './route.ts';
 
-function toRoute(name: string, model: Model, providers: Catalog['providers']): Route {
-  const targets = model.targets.map(
-    ({ provider, model: served, weight, priority }): Target => ({
-      providerName: provider,
-      provider: providers[provider] as Provider,
-      servedModel: served ?? name,
-      weight,
-      priority,
-    }),
-  );
-  // The catalog's schema sees to it that all of a model's targets have one type.
-  return { name, model, targets, path: targets[0]?.provider.type === 'openai' ? 'passthrough' : 'normalized' } as Route;
+function targetsOf(name: string, { models, providers }: Catalog): Target[] {
+  const model = models[name] as Model;
+  return model.targets.map((target) => ({
+    modelName: name,
+    providerName: target.provider,
+    provider: providers[target.provider] as Provider,
+    servedModel: target.model ?? name,
+    weight: target.weight,
+    priority: target.priority,
+    price: target.price ?? model.price,
+    policy: policyOf(model, target),
+    echo: model.echo,
+  }));
 }
 
 /** `pieces` is a pattern split at its stars. */
@@ -46,8 +48,10 @@ export class Routes {
     this.version = version;
     this.publishedAt = published_at;
     this.catalog = catalog;
+    const targets = new Map(Object.keys(catalog.models).map((name) => [name, targetsOf(name, catalog)]));
     for (const [name, model] of Object.entries(catalog.models)) {
-      const route = toRoute(name, model, catalog.providers);
+      const withFallbacks = [name, ...(model.fallbacks ?? [])].flatMap((each) => targets.get(each) ?? []);
+      const route = { name, model, targets: targets.get(name) ?? [], withFallbacks };
       this.named.set(name, route);
       for (const alias of model.aliases) {
         if (alias.includes('*')) this.#patterns.push({ pieces: alias.split('*'), route });
@@ -65,18 +69,20 @@ export class Routes {
     return this.named.get(name) ?? this.#patterns.find(({ pieces }) => matches(pieces, name))?.route;
   }
 
-  /** The targets that one provider serves, by catalog name. */
-  servedBy(providerName: string): { name: string; target: Target }[] {
+  /** The targets that one provider serves. */
+  servedBy(providerName: string): Target[] {
     return Object.keys(this.catalog.models).flatMap((name) =>
-      (this.named.get(name) as Route).targets
-        .filter((target) => target.providerName === providerName)
-        .map((target) => ({ name, target })),
+      (this.named.get(name) as Route).targets.filter((target) => target.providerName === providerName),
     );
+  }
+
+  provider(name: string): Provider | undefined {
+    return Object.hasOwn(this.catalog.providers, name) ? this.catalog.providers[name] : undefined;
   }
 }
 
-export function mayUse({ models }: Caller, route: Route): boolean {
-  return models === null || models.includes(route.name);
+export function mayUse({ models }: Caller, modelName: string): boolean {
+  return models === null || models.includes(modelName);
 }
 
 /** Also for a model that the key may not use, so that a key learns nothing of those. */

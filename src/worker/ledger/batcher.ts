@@ -1,60 +1,86 @@
-import type { Env, Scope } from '../env.ts';
+import type { Scope } from '../env.ts';
+import { TOO_LATE, within } from '../timeout.ts';
+import { LEDGER_TIMEOUT_MS } from './stub.ts';
 
-/** A batch still unsent this long after it was due has lost the request that was to send it. */
-const ORPHANED_AFTER_MS = 1000;
+/** A batch that is this late in leaving, or in coming back, has lost the request that was sending it. */
+const ORPHANED_AFTER_MS = 750;
 
-export interface Pending<Load, Reply> {
+export interface Joined<Load, Reply> {
   readonly load: Load;
-  /** Every request in the batch waits on this one promise: workerd ends a request that waits on a private one. */
   readonly reply: Promise<Reply>;
 }
 
-interface Parcel<Load, Reply> {
+interface Batch<Load, Reply> {
   readonly load: Load;
-  sent?: Promise<Reply>;
+  /** The promise of the request that is sending it. */
+  reply: Promise<Reply> | undefined;
+  orphanedMs: number;
 }
 
 interface BatcherOptions<Load, Reply> {
   empty(): Load;
-  /** Must not reject. */
-  send(env: Env, load: Load): Promise<Reply>;
+  /** Must not reject, and must be safe to repeat. */
+  send(scope: Scope, load: Load): Promise<Reply>;
   /** The least time between two batches, at this moment. */
   gapMs(): number;
 }
 
-/** Joins the calls of an isolate's requests. The first request of a batch sends it, and stays alive for it. */
+/**
+ * Joins the calls of an isolate's requests. The first request of a batch sends it. The platform may kill that request,
+ * and its timer and its call with it, so the others keep time too, and the first to find the batch late sends it.
+ */
 export class Batcher<Load, Reply> {
   readonly #options: BatcherOptions<Load, Reply>;
-  #pending: (Pending<Load, Reply> & { parcel: Parcel<Load, Reply> }) | undefined;
-  #dueMs = 0;
+  #filling: Batch<Load, Reply> | undefined;
   #sentMs = 0;
 
   constructor(options: BatcherOptions<Load, Reply>) {
     this.#options = options;
   }
 
-  /** The batch that leaves next. Add to its load before awaiting anything. */
-  join(scope: Scope): Pending<Load, Reply> {
-    const now = Date.now();
-    if (this.#pending && now < this.#dueMs + ORPHANED_AFTER_MS) return this.#pending;
-    const parcel = this.#pending?.parcel ?? { load: this.#options.empty() };
-    const gapMs = this.#options.gapMs();
-    const waitMs = Math.max(0, Math.min(gapMs, this.#sentMs + gapMs - now));
-    this.#dueMs = now + waitMs;
-    // Even a wait of 0 lets the request's own bytes leave first. Where the ledger shares this thread, as it does in a
-    // local run, its commit would hold them up.
-    const reply = scheduler.wait(waitMs).then(() => this.#send(scope.env, parcel));
-    this.#pending = { parcel, load: parcel.load, reply };
+  /** The batch that leaves next. Add to its load before awaiting anything. The request stays alive for the reply. */
+  join(scope: Scope): Joined<Load, Reply> {
+    const filling = this.#filling;
+    const batch = filling ?? { load: this.#options.empty(), reply: undefined, orphanedMs: 0 };
+    this.#filling = batch;
+    const reply = filling ? this.#follow(scope, batch) : this.#lead(scope, batch, this.#waitMs());
     scope.ctx.waitUntil(reply);
-    return this.#pending;
+    return { load: batch.load, reply };
   }
 
-  /** A request that seemed lost may only have been late, and then two come to send one parcel. */
-  #send(env: Env, parcel: Parcel<Load, Reply>): Promise<Reply> {
-    if (parcel.sent) return parcel.sent;
-    this.#pending = undefined;
-    this.#sentMs = Date.now();
-    parcel.sent = this.#options.send(env, parcel.load);
-    return parcel.sent;
+  #waitMs(): number {
+    const gapMs = this.#options.gapMs();
+    return Math.max(0, Math.min(gapMs, this.#sentMs + gapMs - Date.now()));
+  }
+
+  #lead(scope: Scope, batch: Batch<Load, Reply>, waitMs: number): Promise<Reply> {
+    batch.orphanedMs = Date.now() + waitMs + ORPHANED_AFTER_MS;
+    // Even a wait of 0 lets the request's own bytes leave first. Where the ledger shares this thread, as it does in a
+    // local run, its commit would hold them up.
+    const reply: Promise<Reply> = scheduler.wait(waitMs).then(() => {
+      // This request was only late, and another has taken over.
+      if (batch.reply !== reply) return this.#follow(scope, batch);
+      if (this.#filling === batch) this.#filling = undefined;
+      this.#sentMs = Date.now();
+      batch.orphanedMs = this.#sentMs + LEDGER_TIMEOUT_MS + ORPHANED_AFTER_MS;
+      return this.#options.send(scope, batch.load);
+    });
+    batch.reply = reply;
+    return reply;
+  }
+
+  async #follow(scope: Scope, batch: Batch<Load, Reply>): Promise<Reply> {
+    for (;;) {
+      const awaited = batch.reply as Promise<Reply>;
+      let isDead = false;
+      try {
+        const reply = await within(Math.max(0, batch.orphanedMs - Date.now()), awaited);
+        if (reply !== TOO_LATE) return reply;
+      } catch {
+        // The runtime may reject the promise of a request that it has killed.
+        isDead = true;
+      }
+      if (batch.reply === awaited && (isDead || Date.now() >= batch.orphanedMs)) return this.#lead(scope, batch, 0);
+    }
   }
 }

@@ -1,77 +1,67 @@
 import type { LedgerRecord } from '../../protocol/record.ts';
 import type { Scope } from '../env.ts';
-import { isFresh, survivesOutage } from '../keys/known-callers.ts';
-import { toRow } from './row.ts';
+import { type Row, toRow } from './row.ts';
 import { askLedger, ledger, ledgerUnavailable } from './stub.ts';
-import type { Admission, Caller, Capture, StoredTarget } from './types.ts';
-import { type Ask, accepted } from './wire.ts';
-import { askAbout, countOpenRequests, type Draft, writer } from './writer.ts';
-
-// Every reply from the ledger carries these, so they are known once a caller has been authenticated.
-export { isCapturing, isDrained, traceKey } from './notices.ts';
+import type { Caller, Capture, StoredTarget } from './types.ts';
+import type { Ask, Verdict } from './wire.ts';
+import { askAbout, markEnded, markOpen, writer } from './writer.ts';
 
 export const LEASE_RENEWAL_MS = 20_000;
 
-/** Records whose key turned out to be no good. */
-const unauthenticated = new WeakSet<LedgerRecord>();
-
-/** Whether the provider may be called before the verdict: no limits, and good in the last 10 s. */
-export function mayOverlap(caller: Caller): boolean {
-  return !caller.limited && isFresh(caller);
-}
-
-function askOf(caller: Caller, admission: Admission): Ask {
-  const { model, price, outputCap } = admission;
-  const input = caller.reserves ? admission.estimateInputTokens() : 0;
-  return [model, input + outputCap, price ? (input * price.input + outputCap * price.output) / 1e6 : null];
-}
-
 /**
- * Resolves, with any x-ratelimit-* headers, once the key is confirmed, the request admitted and the record durable.
- * Rejects with a GatewayError otherwise; settleRecord still follows.
+ * Has the ledger confirm the key, admit the request and make its record durable, in one call. `caller` is the key as
+ * it is now, or null if it is no good. Gives undefined when the ledger is down.
  */
 export async function openRecord(
   scope: Scope,
-  caller: Caller,
-  draft: Draft,
-  admission: Admission | null,
-): Promise<Record<string, string> | undefined> {
-  const { record } = draft;
-  countOpenRequests(1);
-  const ask = admission && askOf(caller, admission);
+  { id, secretId }: Caller,
+  record: LedgerRecord,
+  ask: Ask | null,
+): Promise<{ verdict: Verdict; caller: Caller | null } | undefined> {
+  markOpen(record.id);
   const batch = writer.join(scope);
-  const place = batch.load.opened.push([draft, caller, ask]) - 1;
-  const callerPlace = askAbout(batch, caller.secretId);
+  const place = batch.load.opens.push([secretId, toRow(record, id), ask]) - 1;
+  const callerPlace = askAbout(batch, secretId);
   const reply = await batch.reply;
-  if (!reply) {
-    if (survivesOutage(caller)) return undefined;
-    throw ledgerUnavailable();
-  }
-  const current = reply.callers[callerPlace];
-  if (current) record.team = current.team;
-  else unauthenticated.add(record);
-  return accepted(reply.verdicts[place])?.headers;
+  return reply && { verdict: reply.verdicts[place] ?? null, caller: reply.callers[callerPlace] ?? null };
+}
+
+/** The key as it is now, with fresh notices: null if it is no good, and undefined when the ledger is down. */
+export async function confirmCaller(scope: Scope, { secretId }: Caller): Promise<Caller | null | undefined> {
+  const batch = writer.join(scope);
+  const place = askAbout(batch, secretId);
+  const reply = await batch.reply;
+  return reply && (reply.callers[place] ?? null);
 }
 
 /** Extends the lease of an open record, and moves it to the provider that the record now names. */
 export function renewRecord(scope: Scope, caller: Caller, record: LedgerRecord): void {
+  markOpen(record.id);
   writer.join(scope).load.renewals.push(toRow(record, caller.id));
 }
 
-/** Writes the finished record and its log line, and charges once. Calls waitUntil itself, and never rejects. */
-export function settleRecord(scope: Scope, caller: Caller, draft: Draft, capture?: Capture): Promise<void> {
-  const { record } = draft;
-  countOpenRequests(-1);
-  if (record.attempts.length === 0 && unauthenticated.has(record)) return Promise.resolve();
+/** For a request that turned out to have no key, and so no record. */
+export function dropRecord({ id }: LedgerRecord): void {
+  markEnded(id);
+}
+
+/** Writes the finished record, and charges once. Calls waitUntil itself, and never rejects. */
+export function settleRecord(
+  scope: Scope,
+  caller: Caller,
+  record: LedgerRecord,
+  { stillRunning, capture }: { stillRunning: boolean; capture: Capture | undefined },
+): Promise<unknown> {
+  markEnded(record.id);
+  const row: Row = toRow(record, caller.id);
   const { load, reply } = writer.join(scope);
-  load.ended.push([draft, caller.id]);
+  load.settles.push(stillRunning ? [...row, true] : row);
   if (capture) {
     // In a call of its own: a capture is large, and must never reach the retry queue.
     const exchange = { ...capture, id: record.id, key: record.key, model: record.model };
     scope.ctx.waitUntil(askLedger(() => ledger(scope.env).addCapture(exchange)));
   }
-  // Following another request's promise has a cost, which only those who await this should pay.
-  return reply as Promise<unknown> as Promise<void>;
+  return reply;
 }
 
 /** Remembers which key and target own these response and item ids. Calls waitUntil itself, and never rejects. */

@@ -1,18 +1,54 @@
-import { isInScope, type Notices } from './wire.ts';
+// What this isolate has been told: by the ledger with each reply, and by the gate when it has been asked.
+import { ALL_WELL, type HealthView } from '../capacity/outages.ts';
+import type { Drains } from '../capacity/wire.ts';
+import { isInScope, NOTICES_LEASE_MS, type Notices, type Sender } from './wire.ts';
 
-let latest: Notices = { traceKey: '', drained: [], capture: null };
+let latest: Notices = { version: -1, traceKey: '', drained: [], capture: null, health: ALL_WELL };
+let drains: Drains = { version: -1, drained: [] };
+let health = ALL_WELL;
+let leasedUntilMs = 0;
+let isolate: string | undefined;
 
-export function hearNotices(notices: Notices): void {
-  latest = notices;
+export function updateHealth(view: HealthView): void {
+  if (view.version > health.version) health = view;
+}
+
+export function updateDrains({ version, drained }: Drains): void {
+  if (version > drains.version) drains = { version, drained };
+}
+
+/** `askedMs` is when a call that named its `sender` left. Only such a call renews the lease. */
+export function updateNotices(notices: Notices, askedMs = 0): void {
+  // For some minutes after a deploy, the ledger may still run a version that sends neither of these.
+  const { version = latest.version + 1, health: view = ALL_WELL } = notices;
+  if (version >= latest.version) latest = { ...notices, version };
+  updateDrains(latest);
+  updateHealth(view);
+  leasedUntilMs = Math.max(leasedUntilMs, askedMs + NOTICES_LEASE_MS);
+}
+
+/** Whether an attempt may start by what is known of drains. */
+export function noticesAreFresh(): boolean {
+  return Date.now() < leasedUntilMs;
+}
+
+/** `isUpToDate` says that the ledger will have everything that this isolate did before its latest notices. */
+export function sender(isUpToDate: boolean): Sender {
+  isolate ??= crypto.randomUUID();
+  return [isolate, isUpToDate ? latest.version : -1];
+}
+
+export function knownHealth(): HealthView {
+  return health;
+}
+
+export function knownDrains(): Drains {
+  return drains;
 }
 
 export function isCapturing(keyName: string, model: string | null): boolean {
   const { capture } = latest;
   return capture !== null && Date.now() < capture.untilMs && isInScope(capture, keyName, model);
-}
-
-export function isDrained(provider: string): boolean {
-  return latest.drained.includes(provider);
 }
 
 /** A secret of this deployment, for the keyed hashes in traces. */

@@ -32,8 +32,8 @@ export type Row = [
   detail: string,
 ];
 
-/** An ended record. It is marked if its provider works on unseen, so that what it will have used is unknown. */
-export type Settlement = Row | [...Row, runsOn: true];
+/** An ended record. The mark says that its provider is still working, as on a background response, so its use is unknown. */
+export type Settlement = Row | [...Row, stillRunning: true];
 
 export const ROW_COLUMNS = `id, started_ms, key_id, key, team, model, provider, workspace, principal, task_id, outcome,
   bad_tool_calls, first_byte_ms, total_ms, input_tokens, output_tokens, total_tokens, cached_tokens, reasoning_tokens,
@@ -49,7 +49,7 @@ export const TOTAL_TOKENS = 16;
 export const COST_USD = 20;
 const SOURCES = 21;
 const DETAIL = 22;
-export const RUNS_ON = 23;
+export const STILL_RUNNING = 23;
 
 type Detail = ReturnType<typeof detailOf>;
 

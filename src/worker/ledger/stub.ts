@@ -1,14 +1,13 @@
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
-import type { Ledger } from './ledger.ts';
 import type { Batch, BatchReply } from './wire.ts';
 
-const LEDGER_TIMEOUT_MS = 4000;
+export const LEDGER_TIMEOUT_MS = 4000;
 
 let id: DurableObjectId | undefined;
 
 /** A stub belongs to one request, and is broken by any exception, so each call makes its own. */
-export function ledger(env: Env): DurableObjectStub<Ledger> {
+export function ledger(env: Env): ReturnType<Env['LEDGER']['get']> {
   id ??= env.LEDGER.idFromName('0');
   return env.LEDGER.get(id);
 }

@@ -1,4 +1,4 @@
-import type { Price } from '../../protocol/catalog.ts';
+import type { Priority } from '../../protocol/admin/keys.ts';
 
 /** A caller's key, as this isolate last heard of it. */
 export interface Caller {
@@ -13,19 +13,13 @@ export interface Caller {
   /** Catalog names; null allows all. */
   readonly models: readonly string[] | null;
   readonly principalHeader: string | null;
+  readonly priority: Priority | null;
+  /** Has a budget in USD, and so may use only what has a price. */
+  readonly needsPrice: boolean;
   /** Has a rate limit, a concurrency limit or a budget. */
   readonly limited: boolean;
   /** Has a token limit or a budget. */
   readonly reserves: boolean;
-}
-
-/** What a request asks to be allowed. */
-export interface Admission {
-  readonly model: string;
-  readonly price: Price | undefined;
-  /** Costs CPU, so it is called only for a key that has a token limit or a budget. */
-  estimateInputTokens(): number;
-  readonly outputCap: number;
 }
 
 /** Where a stored response, or an item in it, lives. */

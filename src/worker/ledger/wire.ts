@@ -1,4 +1,5 @@
 // What the Worker and the Ledger object say to each other. During a deploy either may be the newer, so only add fields.
+import type { HealthView } from '../capacity/outages.ts';
 import { type ErrorCode, GatewayError } from '../errors.ts';
 import type { Row, Settlement } from './row.ts';
 import type { Caller, Capture, StoredTarget } from './types.ts';
@@ -45,7 +46,11 @@ export interface DurableWrites {
   ownerships: Ownership[];
 }
 
+/** An isolate, and the version of the notices by which it has sent everything that the ledger has yet to hear of. */
+export type Sender = [isolate: string, noticesVersion: number];
+
 export interface Batch extends DurableWrites {
+  sender?: Sender;
   /** Secrets whose keys the reply should describe. */
   secretIds: number[];
   opens: Opening[];
@@ -67,9 +72,20 @@ export function isInScope(scope: CaptureScope | null, key: string, model: string
 
 /** What every isolate must know, sent along with each reply. */
 export interface Notices {
+  /** A higher one is newer: replies can arrive out of order. */
+  version: number;
   traceKey: string;
   drained: string[];
   capture: CaptureScope | null;
+  health: HealthView;
+}
+
+/** An isolate starts no attempt by notices older than this, so after that long a drain holds everywhere. */
+export const NOTICES_LEASE_MS = 10_000;
+
+export interface ProviderLoad {
+  drained: boolean;
+  running: number;
 }
 
 export interface CallersReply {

@@ -1,85 +1,60 @@
-import type { LedgerRecord } from '../../protocol/record.ts';
-import type { Env } from '../env.ts';
-import { asGatewayError } from '../errors.ts';
-import { hearCaller } from '../keys/known-callers.ts';
-import { Batcher, type Pending } from './batcher.ts';
-import { logRequest } from './log-line.ts';
-import { hearNotices } from './notices.ts';
+import type { Scope } from '../env.ts';
+import { Batcher, type Joined } from './batcher.ts';
+import { updateCaller } from './known-callers.ts';
+import { sender, updateNotices } from './notices.ts';
 import { queueForRetry } from './retries.ts';
-import { type Row, type Settlement, toRow } from './row.ts';
 import { askLedger, writeBatch } from './stub.ts';
-import type { Caller } from './types.ts';
-import { type Ask, type Batch, type BatchReply, emptyBatch } from './wire.ts';
+import { type Batch, type BatchReply, emptyBatch } from './wire.ts';
 
 const GAP_PER_REQUEST_MS = 2;
 const MAX_GAP_MS = 24;
+/** An open record is renewed every 20 s, unless its request has been killed. */
+const SURELY_DEAD_MS = 60_000;
 
-let openRequests = 0;
+/** When each open record was last written, oldest first. */
+const openRecords = new Map<string, number>();
+let unanswered = 0;
 
-export function countOpenRequests(change: 1 | -1): void {
-  openRequests = Math.max(0, openRequests + change);
+export function markOpen(id: string): void {
+  openRecords.delete(id);
+  openRecords.set(id, Date.now());
 }
 
-/**
- * A record, and the reading and redacting that it still needs. That is done for a whole batch as it leaves, where it
- * delays no reply and runs much faster back to back. `fillIn` may run in another request, so it does no I/O.
- */
-export interface Draft {
-  readonly record: LedgerRecord;
-  fillIn(): void;
-  /** Once filled in: the reply is over and the provider's work is not. */
-  readonly runsOn: boolean;
+export function markEnded(id: string): void {
+  openRecords.delete(id);
 }
 
-interface Load extends Batch {
-  opened: [draft: Draft, caller: Caller, ask: Ask | null][];
-  ended: [draft: Draft, keyId: number][];
-}
-
-function rowOf(draft: Draft, keyId: number): Row {
-  try {
-    draft.fillIn();
-  } catch (error) {
-    // One record's fault must not cost the others in its batch.
-    asGatewayError(error);
+function gapMs(): number {
+  for (const [id, writtenMs] of openRecords) {
+    if (Date.now() - writtenMs < SURELY_DEAD_MS) break;
+    openRecords.delete(id);
   }
-  return toRow(draft.record, keyId);
+  return Math.min(MAX_GAP_MS, Math.max(0, openRecords.size - 1) * GAP_PER_REQUEST_MS);
 }
 
-function settlementOf(draft: Draft, keyId: number): Settlement {
-  const row = rowOf(draft, keyId);
-  return draft.runsOn ? [...row, true] : row;
-}
-
-async function send(env: Env, { opened, ended, ...batch }: Load): Promise<BatchReply | undefined> {
-  batch.opens = opened.map(([draft, caller, ask]) => [caller.secretId, rowOf(draft, caller.id), ask]);
-  batch.settles = ended.map(([draft, keyId]) => settlementOf(draft, keyId));
-  const answer = askLedger(() => writeBatch(env, batch));
-  for (const [{ record }] of ended) logRequest(record);
-  const reply = await answer;
+async function send({ env, ctx }: Scope, batch: Batch): Promise<BatchReply | undefined> {
+  const askedMs = Date.now();
+  // An earlier batch could yet arrive after this one. If its request was killed, drains just wait out the lease.
+  batch.sender = sender(unanswered++ === 0);
+  const reply = await askLedger(() => writeBatch(env, batch));
+  unanswered--;
   if (!reply) {
-    await queueForRetry(env, batch);
+    ctx.waitUntil(queueForRetry(env, batch));
     return undefined;
   }
-  hearNotices(reply.notices);
-  for (const [place, secretId] of batch.secretIds.entries()) hearCaller(secretId, reply.callers[place] ?? null);
+  updateNotices(reply.notices, askedMs);
+  for (const [place, secretId] of batch.secretIds.entries()) updateCaller(secretId, reply.callers[place] ?? null);
   return reply;
 }
-
-export type PendingBatch = Pending<Load, BatchReply | undefined>;
 
 /**
  * This isolate's writes. A call to the ledger costs more than a whole request, so the more requests are open, the
  * further apart the calls go; a lone request waits for nothing. The reply is undefined when the ledger is down.
  */
-export const writer = new Batcher({
-  empty: (): Load => ({ ...emptyBatch(), opened: [], ended: [] }),
-  send,
-  gapMs: () => Math.min(MAX_GAP_MS, Math.max(0, openRequests - 1) * GAP_PER_REQUEST_MS),
-});
+export const writer = new Batcher({ empty: emptyBatch, send, gapMs });
 
 /** Has the batch's reply describe a secret's key, and gives its place among the reply's callers. */
-export function askAbout({ load }: PendingBatch, secretId: number): number {
+export function askAbout({ load }: Joined<Batch, unknown>, secretId: number): number {
   const place = load.secretIds.indexOf(secretId);
   return place >= 0 ? place : load.secretIds.push(secretId) - 1;
 }

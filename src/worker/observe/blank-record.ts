@@ -1,5 +1,5 @@
 import type { LedgerRecord } from '../../protocol/record.ts';
-import type { Endpoint } from '../endpoints.ts';
+import type { Endpoint } from '../apis/endpoints.ts';
 import type { Caller } from '../ledger/types.ts';
 import { NO_USAGE, UNAVAILABLE } from './usage.ts';
 

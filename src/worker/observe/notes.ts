@@ -1,5 +1,5 @@
 import type { Count, LedgerRecord, ParseErrorTrace, ToolCallTrace, Usage } from '../../protocol/record.ts';
-import type { Endpoint } from '../endpoints.ts';
+import type { Endpoint } from '../apis/endpoints.ts';
 import type { GatewayError } from '../errors.ts';
 import { TokenTally } from './estimate.ts';
 import type { PromptEstimate } from './prompt.ts';
@@ -28,14 +28,16 @@ interface ToolCall {
 /** What a reply said, gathered on either path as it goes by, and reduced to what the ledger may keep. */
 export class ReplyNotes {
   /** Credentials that this request is known to involve, masked wherever they turn up. */
-  readonly secrets: string[] = [];
+  secrets: string[] = [];
   previews = true;
   prompt: PromptEstimate | undefined;
   finishReason: string | null = null;
   /** The provider has said that its reply is complete. */
   ended = false;
-  /** The reply was to be one JSON document, and is not. */
+  /** The reply came to a clean end, but is not whole. */
   cutShort = false;
+  /** The provider is asked to work on whether or not the caller stays. */
+  isBackground = false;
 
   readonly #spends: Endpoint['spends'];
   readonly #reported: ReportedUsage = {};
@@ -45,11 +47,16 @@ export class ReplyNotes {
   #parseErrors: ParseErrorTrace[] = [];
   #head = '';
   #began = false;
-  #providerFailed = false;
   #error: LedgerRecord['error'] = null;
 
-  constructor(endpoint: Endpoint) {
-    this.#spends = endpoint.spends;
+  constructor({ spends }: Pick<Endpoint, 'spends'>) {
+    this.#spends = spends;
+  }
+
+  /** Notes for another attempt at the same request. */
+  afresh(): ReplyNotes {
+    const { secrets, previews, prompt } = this;
+    return Object.assign(new ReplyNotes({ spends: this.#spends }), { secrets, previews, prompt });
   }
 
   /** Whether a model may have worked on the request. Until then nothing is estimated, and so nothing is charged. */
@@ -57,9 +64,9 @@ export class ReplyNotes {
     this.#began = began;
   }
 
-  /** The work began, and the provider has said neither that it is over nor that it failed. */
-  get isUnderWay(): boolean {
-    return this.#began && !this.ended && !this.#providerFailed;
+  /** Background work began, and the provider has said neither that it is over nor that it failed. */
+  get isStillRunning(): boolean {
+    return this.isBackground && this.#began && !this.ended && !this.providerFailed;
   }
 
   text(delta: string): void {
@@ -101,16 +108,15 @@ export class ReplyNotes {
 
   /** A provider's or a backend's error. Its message may quote the prompt, so it goes when previews do. */
   fail(code: string, message: string): void {
-    this.#providerFailed = true;
     this.#error ??= { code: this.label(code), message: this.preview(message) ?? 'Not kept: previews are off.' };
   }
 
-  /** One of IOP's own errors. */
-  refuse({ code, message }: GatewayError): void {
-    this.#error ??= { code, message: preview(message, this.secrets) };
+  /** One of IOP's own errors, as the record keeps it. */
+  describe({ code, message }: GatewayError): LedgerRecord['error'] {
+    return { code, message: preview(message, this.secrets) };
   }
 
-  get failed(): boolean {
+  get providerFailed(): boolean {
     return this.#error !== null;
   }
 
@@ -157,13 +163,18 @@ export class ReplyNotes {
     };
   }
 
-  writeTo(record: LedgerRecord): void {
-    record.usage = this.currentUsage();
-    record.finish_reason = this.finishReason?.slice(0, MAX_LABEL_LENGTH) ?? null;
-    record.preview.response = this.preview(this.#head);
-    record.parse_errors = this.#parseErrors;
-    record.error = this.#error;
-    if (this.#toolCalls) record.tool_calls = Array.from(this.#toolCalls.values(), (call) => this.#traceOf(call));
+  responsePreview(): string | null {
+    return this.preview(this.#head);
+  }
+
+  summary(): Pick<LedgerRecord, 'usage' | 'finish_reason' | 'parse_errors' | 'error' | 'tool_calls'> {
+    return {
+      usage: this.currentUsage(),
+      finish_reason: this.finishReason?.slice(0, MAX_LABEL_LENGTH) ?? null,
+      parse_errors: this.#parseErrors,
+      error: this.#error,
+      tool_calls: this.#toolCalls ? Array.from(this.#toolCalls.values(), (call) => this.#traceOf(call)) : [],
+    };
   }
 
   #traceOf({ name, freeText, arguments: trace }: ToolCall): ToolCallTrace {

@@ -1,5 +1,5 @@
 import { MIB } from '../bytes.ts';
-import { traceKey } from '../ledger/client.ts';
+import { traceKey } from '../ledger/notices.ts';
 import { type Hmac, hmacSha256 } from '../node-builtins.ts';
 import { PREVIEW_SOURCE_LENGTH } from './redact.ts';
 

@@ -1,30 +1,46 @@
 // Tells a failure on the way to a provider from the provider's own errors, which must reach the caller untouched.
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
 import { readStart } from '../bytes.ts';
-import { GatewayError } from '../errors.ts';
+import { type ErrorCode, GatewayError } from '../errors.ts';
 
 const PEEK_BYTES = 16 * 1024;
 
 /** Workers VPC names its failures in the exception's message. These say that the tunnel itself is up. */
 const VPC_FAR_END = /connection_(refused|terminated|timeout)|dns_error|tls_|http_response_incomplete/;
+const VPC_NEVER_CONNECTED = /connection_(refused|timeout)|dns_error|tls_|destination_|rate_limited/;
+/** Cloudflare's statuses for an origin that it could not connect to. */
+const NEVER_CONNECTED = new Set([521, 523, 525, 526, 530]);
 
-export function connectionFailure(name: string, provider: OpenAiProvider, cause: unknown): GatewayError {
+/** No reply came, because something on the way to a provider failed. */
+export class ConnectionError extends GatewayError {
+  /** Whether the provider may have read the request. */
+  readonly delivered: 'no' | 'maybe';
+
+  constructor(code: ErrorCode, message: string, delivered: 'no' | 'maybe', cause?: unknown) {
+    super(code, message, { cause });
+    this.delivered = delivered;
+  }
+}
+
+export function connectionFailure(name: string, provider: OpenAiProvider, cause: unknown): ConnectionError {
+  // fetch throws the same error for a refused connection as for one that was reset after the request.
   if (!provider.vpc) {
-    return new GatewayError('provider_unreachable', `The connection to the provider "${name}" failed.`, { cause });
+    return new ConnectionError(
+      'provider_unreachable',
+      `The connection to the provider "${name}" failed.`,
+      'maybe',
+      cause,
+    );
   }
   const reason = /\b[a-z]+(?:_[a-z]+)+\b/.exec(`${cause}`)?.[0] ?? 'no reason given';
+  const failure = (code: ErrorCode, message: string): ConnectionError =>
+    new ConnectionError(code, message, VPC_NEVER_CONNECTED.test(reason) ? 'no' : 'maybe', cause);
   if (reason === 'connection_read_timeout') {
-    return new GatewayError('provider_timeout', `Workers VPC gave up waiting for the provider "${name}".`, { cause });
+    return failure('provider_timeout', `Workers VPC gave up waiting for the provider "${name}".`);
   }
   return VPC_FAR_END.test(reason)
-    ? new GatewayError(
-        'provider_unreachable',
-        `The tunnel is up, but cannot reach the provider "${name}" (${reason}).`,
-        { cause },
-      )
-    : new GatewayError('tunnel_unreachable', `Workers VPC cannot reach the tunnel to "${name}" (${reason}).`, {
-        cause,
-      });
+    ? failure('provider_unreachable', `The tunnel is up, but cannot reach the provider "${name}" (${reason}).`)
+    : failure('tunnel_unreachable', `Workers VPC cannot reach the tunnel to "${name}" (${reason}).`);
 }
 
 export function mayBeCloudflares(status: number): boolean {
@@ -35,13 +51,13 @@ export function viaCloudflare(headers: Headers): boolean {
   return headers.has('cf-ray') || headers.get('server') === 'cloudflare';
 }
 
-function accessDenied(name: string): GatewayError {
+function accessDenied(name: string): ConnectionError {
   const message = `Cloudflare Access refused IOP's request to the provider "${name}". Check its service token and policy.`;
-  return new GatewayError('tunnel_access_denied', message);
+  return new ConnectionError('tunnel_access_denied', message, 'no');
 }
 
 /** Every reply through a tunnel has Cloudflare's headers, a provider's too, so it is the body that tells them apart. */
-export async function cloudflareFailure(name: string, response: Response): Promise<GatewayError | undefined> {
+export async function cloudflareFailure(name: string, response: Response): Promise<ConnectionError | undefined> {
   const { status, headers } = response;
   if (status === 302) {
     const toLogin = /\.cloudflareaccess\.com\/|\/cdn-cgi\/access\//.test(headers.get('location') ?? '');
@@ -55,19 +71,22 @@ export async function cloudflareFailure(name: string, response: Response): Promi
   if (status < 500) return signed || (!isJson && headers.has('cf-access-aud')) ? accessDenied(name) : undefined;
   if (status === 502) {
     if (!signed && body !== '') return undefined;
-    return new GatewayError(
+    return new ConnectionError(
       'provider_unreachable',
       `The tunnel is up, but cloudflared cannot reach the provider "${name}".`,
+      'maybe',
     );
   }
   if (isJson && !signed) return undefined;
   return status === 524
-    ? new GatewayError(
+    ? new ConnectionError(
         'provider_timeout',
         `Cloudflare gave up after 125 s of silence from the provider "${name}" (524). Stream the request to avoid that.`,
+        'maybe',
       )
-    : new GatewayError(
+    : new ConnectionError(
         'tunnel_unreachable',
         `Cloudflare cannot reach the tunnel to the provider "${name}" (${status}).`,
+        NEVER_CONNECTED.has(status) ? 'no' : 'maybe',
       );
 }

@@ -1,15 +1,23 @@
-import type { OpenAiProvider } from '../../protocol/catalog.ts';
+import type { OpenAiProvider, Provider } from '../../protocol/catalog.ts';
+import { fields, list, text, whole } from '../apis/common/fields.ts';
 import { MIB, readStart } from '../bytes.ts';
 import type { Env } from '../env.ts';
 import { asGatewayError, GatewayError } from '../errors.ts';
-import { fields, list, text, whole } from '../observe/dialects/fields.ts';
+import { withTimeout } from '../timeout.ts';
 import { viaCloudflare } from './failures.ts';
-import { callProvider, credentialHeaders } from './transport.ts';
+import { callProvider, credentialHeaders, discard } from './transport.ts';
 
 /** Claude Code gives a model list 3 s in all. */
 const LISTING_TIMEOUT_MS = 2000;
 const LISTING_REUSE_MS = 30_000;
 const MAX_LISTING_BYTES = 4 * MIB;
+
+/** Cloudflare lets a request wait on six calls at once and queues the rest, where their timeouts would run out. */
+export const MAX_CALLS_AT_ONCE = 6;
+
+export function probeTimeoutMs({ probe_timeout_s = 4 }: Provider): number {
+  return probe_timeout_s * 1000;
+}
 
 export interface ListedModel {
   id: string;
@@ -38,35 +46,36 @@ function readListing(body: string): ListedModel[] {
   }
 }
 
-export async function probe(env: Env, name: string, provider: OpenAiProvider, timeoutMs: number): Promise<Probe> {
+/** A GET that costs the provider next to nothing. The body is read, as a model list, only if `withModels`. */
+export async function probe(
+  env: Env,
+  name: string,
+  provider: OpenAiProvider,
+  timeoutMs: number,
+  { path = 'models', withModels = true } = {},
+): Promise<Probe> {
   const startedMs = Date.now();
-  const signal = AbortSignal.timeout(timeoutMs);
-  try {
-    const headers = credentialHeaders(env, name, provider, 'models');
-    const response = await callProvider(env, name, provider, {
-      method: 'GET',
-      path: 'models',
-      headers,
-      body: null,
-      signal,
-    });
-    const models = readListing(await readStart(response, MAX_LISTING_BYTES).catch(() => ''));
-    return {
-      status: response.status,
-      error: null,
-      models,
-      latencyMs: Date.now() - startedMs,
-      viaCloudflare: viaCloudflare(response.headers),
-    };
-  } catch (thrown) {
-    const error = signal.aborted
-      ? new GatewayError(
-          'provider_timeout',
-          `The provider "${name}" did not list its models within ${timeoutMs / 1000} s.`,
-        )
-      : asGatewayError(thrown);
-    return { status: null, error, models: [], latencyMs: Date.now() - startedMs, viaCloudflare: false };
-  }
+  return withTimeout(timeoutMs, async (signal) => {
+    try {
+      const headers = credentialHeaders(env, name, provider, path);
+      const response = await callProvider(env, name, provider, { method: 'GET', path, headers, body: null, signal });
+      const latencyMs = Date.now() - startedMs;
+      if (!withModels) discard(response);
+      const models = withModels ? readListing(await readStart(response, MAX_LISTING_BYTES).catch(() => '')) : [];
+      return {
+        status: response.status,
+        error: null,
+        models,
+        latencyMs,
+        viaCloudflare: viaCloudflare(response.headers),
+      };
+    } catch (thrown) {
+      const error = signal.aborted
+        ? new GatewayError('provider_timeout', `The provider "${name}" did not answer within ${timeoutMs / 1000} s.`)
+        : asGatewayError(thrown);
+      return { status: null, error, models: [], latencyMs: Date.now() - startedMs, viaCloudflare: false };
+    }
+  });
 }
 
 /** Keyed by the provider's settings, so that a new catalog starts afresh. */

@@ -1,9 +1,10 @@
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
+import { HEALTH_PATH, healthUrl } from '../../protocol/runner-socket.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
 import { fetchViaRunner } from '../runners/tunnel.ts';
 import { secretValue, vpcBinding } from './bindings.ts';
-import { cloudflareFailure, connectionFailure, mayBeCloudflares } from './failures.ts';
+import { ConnectionError, cloudflareFailure, connectionFailure, mayBeCloudflares } from './failures.ts';
 import { upload } from './upload.ts';
 
 export interface ProviderRequest {
@@ -18,7 +19,11 @@ export interface ProviderRequest {
 }
 
 function misconfigured(name: string, what: string): GatewayError {
-  return new GatewayError('provider_unreachable', `The provider "${name}" needs ${what}, which this Worker lacks.`);
+  return new ConnectionError(
+    'provider_unreachable',
+    `The provider "${name}" needs ${what}, which this Worker lacks.`,
+    'no',
+  );
 }
 
 /** The headers that prove IOP to a provider and to the Access policy in front of it. */
@@ -48,12 +53,12 @@ export function credentialHeaders(
 
 function send(env: Env, name: string, provider: OpenAiProvider, request: ProviderRequest): Promise<Response> {
   const { method, path, headers, signal } = request;
-  if (provider.via)
-    return fetchViaRunner(env, name, { ...request, headers: new Headers(headers), signal: signal as AbortSignal });
+  if (provider.via) return fetchViaRunner(env, name, request);
   const network = provider.vpc ? vpcBinding(env, provider.vpc) : globalThis;
   if (!network) throw misconfigured(name, `the VPC binding ${provider.vpc}`);
+  const url = path === HEALTH_PATH ? healthUrl(provider.url as string) : `${provider.url}/${path}`;
   const call = (body?: BodyInit): Promise<Response> =>
-    network.fetch(`${provider.url}/${path}`, { method, headers, body, signal, redirect: 'manual' });
+    network.fetch(url, { method, headers, body, signal, redirect: 'manual' });
   return request.body ? upload(request.body, call) : call();
 }
 

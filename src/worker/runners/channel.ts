@@ -1,45 +1,51 @@
-import type { Head, ProviderTunnelFrame, ProviderTunnelRequest, RunOpening } from '../../protocol/runner-frames.ts';
+import type {
+  ProviderTunnelFrame,
+  ProviderTunnelRequest,
+  ReplyHead,
+  RunOpening,
+} from '../../protocol/runner-frames.ts';
 import { decodeData, Inflow, Outflow } from '../../protocol/runner-socket.ts';
 import { sizeOf } from '../bytes.ts';
 import type { Env } from '../env.ts';
 import { GatewayError, overloaded } from '../errors.ts';
-import { type PoolFrame, visitPool } from './pool.ts';
-import type { Claim } from './scheduler.ts';
-import { closeSocket, listenOn, sendIfOpen } from './sockets.ts';
+import { closeSocket, listenOn, sendIfOpen } from '../sockets.ts';
+import { connectToPool } from './stubs.ts';
+import type { PoolFrame } from './wire.ts';
 
 export type Assignment = Extract<PoolFrame, { type: 'assigned' }>;
 
-/** Why a channel closed. `failed` is the runner's own word, with its code in `detail`. */
-export interface Ending {
-  reason: 'complete' | 'failed' | 'no_runner' | 'runner_lost' | 'pool_lost' | 'overrun' | 'cancelled' | 'timeout';
+/** Why a channel closed. `failed` is the runner's own word, with its code in `detail`; `lost` is a broken link. */
+export interface ChannelEnd {
+  reason: 'complete' | 'failed' | 'lost' | 'overrun' | 'cancelled';
   detail?: string;
 }
 
-export interface Errand {
+export interface ChannelRequest {
   provider: string;
-  claim: Omit<Claim, 'bodyBytes'>;
+  /** null asks for the provider's tunnel. */
+  backend: string | null;
+  avoid?: string;
   opening(assignment: Assignment, bodyBytes: number): RunOpening | ProviderTunnelRequest;
-  /** Its owner empties this once it cannot be needed again, so that a long reply does not hold a large prompt. */
   body: readonly Uint8Array[];
   signal: AbortSignal;
 }
 
-export function noRunner({ provider, claim }: Pick<Errand, 'provider' | 'claim'>): GatewayError {
-  const wanted = claim.backend === null ? 'a tunnel to it' : `a backend named ${JSON.stringify(claim.backend)}`;
+export function noRunner(provider: string, backend: string | null): GatewayError {
+  const wanted = backend === null ? 'a tunnel to it' : `a backend named ${JSON.stringify(backend)}`;
   return new GatewayError('no_runner', `No runner connected for the provider "${provider}" has ${wanted}.`);
 }
 
-/** Resolves once the pool has accepted the errand. Throws `no_runner`, `overloaded` or the signal's reason. */
-export async function openChannel(env: Env, errand: Errand): Promise<Channel> {
-  const { provider, body, signal } = errand;
+/** Resolves once the pool has found a runner. Throws `no_runner`, `overloaded` or the signal's reason. */
+export async function openChannel(env: Env, request: ChannelRequest): Promise<Channel> {
+  const { provider, backend, avoid, body, signal } = request;
   signal.throwIfAborted();
-  const claim = { ...errand.claim, bodyBytes: sizeOf(body) };
-  const response = await visitPool(env, provider, { role: 'caller', claim }).catch((cause) => {
+  const client = { role: 'caller', request: { backend, avoid, bodyBytes: sizeOf(body) } } as const;
+  const response = await connectToPool(env, provider, client).catch((cause) => {
     throw overloaded(`The runners of the provider "${provider}" cannot be reached just now.`, cause);
   });
-  if (response.webSocket) return new Channel(response.webSocket, errand);
-  if ((await response.text()) === 'no_runner') throw noRunner(errand);
-  throw overloaded(`Too many requests are waiting for the runners of the provider "${provider}".`);
+  if (response.webSocket) return new Channel(response.webSocket, request);
+  if ((await response.text()) === 'no_runner') throw noRunner(provider, backend);
+  throw overloaded(`The runners of the provider "${provider}" have too many requests open.`);
 }
 
 /**
@@ -48,25 +54,28 @@ export async function openChannel(env: Env, errand: Errand): Promise<Channel> {
  */
 export class Channel {
   assignment: Assignment | undefined;
-  ending: Ending | undefined;
+  ending: ChannelEnd | undefined;
 
   readonly #socket: WebSocket;
-  readonly #errand: Errand;
+  readonly #signal: AbortSignal;
+  /** Dropped once it is sent, so that a long reply does not hold a large prompt. */
+  #unsent: ChannelRequest | undefined;
   #flow: { inflow: Inflow; outflow: Outflow } | undefined;
-  #head: Head | undefined;
+  #head: ReplyHead | undefined;
   #chunks: Uint8Array[] = [];
   #wake: (() => void) | undefined;
 
-  constructor(socket: WebSocket, errand: Errand) {
+  constructor(socket: WebSocket, request: ChannelRequest) {
     this.#socket = socket;
-    this.#errand = errand;
+    this.#signal = request.signal;
+    this.#unsent = request;
     listenOn(
       socket,
       (message) => this.#receive(message),
-      () => this.close({ reason: 'pool_lost' }),
+      () => this.close({ reason: 'lost' }),
     );
-    errand.signal.addEventListener('abort', this.cancel);
-    if (errand.signal.aborted) this.cancel();
+    request.signal.addEventListener('abort', this.cancel);
+    if (request.signal.aborted) this.cancel();
   }
 
   readonly cancel = (): void => {
@@ -75,17 +84,17 @@ export class Channel {
   };
 
   /** What has already arrived can still be read. Only the first ending counts. */
-  close(ending: Ending): void {
+  close(ending: ChannelEnd): void {
     if (this.ending) return;
     this.ending = ending;
     this.#flow?.outflow.close();
-    this.#errand.signal.removeEventListener('abort', this.cancel);
+    this.#signal.removeEventListener('abort', this.cancel);
     closeSocket(this.#socket);
     this.#wake?.();
   }
 
   /** A tunnelled reply's status and headers, or the ending that came instead. */
-  async head(): Promise<Head | Ending> {
+  async head(): Promise<ReplyHead | ChannelEnd> {
     for (;;) {
       const result = this.#head ?? this.ending;
       if (result) return result;
@@ -94,7 +103,7 @@ export class Channel {
   }
 
   /** All the bytes that have arrived, or else the ending. The runner gets credit only for what is read. */
-  async read(): Promise<Uint8Array[] | Ending> {
+  async read(): Promise<Uint8Array[] | ChannelEnd> {
     while (this.#chunks.length === 0) {
       if (this.ending) return this.ending;
       await this.#change();
@@ -134,7 +143,7 @@ export class Channel {
         this.close({ reason: frame.error ? 'failed' : 'complete', detail: frame.error });
         break;
       case 'dropped':
-        this.close({ reason: frame.reason });
+        this.close({ reason: 'lost' });
     }
     this.#wake?.();
   }
@@ -143,8 +152,9 @@ export class Channel {
     const send = (message: string | Uint8Array): void => sendIfOpen(this.#socket, message);
     this.assignment = assignment;
     this.#flow = { inflow: new Inflow(assignment.stream, send), outflow: new Outflow(assignment.stream, send) };
-    const { body } = this.#errand;
-    send(JSON.stringify(this.#errand.opening(assignment, sizeOf(body))));
+    const { body, opening } = this.#unsent as ChannelRequest;
+    this.#unsent = undefined;
+    send(JSON.stringify(opening(assignment, sizeOf(body))));
     for (const part of body) this.#flow.outflow.write(part);
   }
 }

@@ -1,30 +1,32 @@
-import type { Head } from '../../protocol/runner-frames.ts';
+import type { ProviderTunnelRequest, ReplyHead } from '../../protocol/runner-frames.ts';
 import type { Env } from '../env.ts';
-import { GatewayError } from '../errors.ts';
-import { type Channel, type Ending, type Errand, noRunner, openChannel } from './channel.ts';
-
-export interface ProviderCall {
-  method: string;
-  /** Relative to the provider's base URL, with any query: `chat/completions?x=1`. */
-  path: string;
-  headers: Headers;
-  /** Parts are sent in order, without being joined. */
-  body: Uint8Array[] | null;
-  signal: AbortSignal;
-}
+import { ConnectionError } from '../providers/failures.ts';
+import type { ProviderRequest } from '../providers/transport.ts';
+import { type Channel, type ChannelEnd, openChannel } from './channel.ts';
 
 const BODILESS_STATUSES = new Set([204, 205, 304]);
+/** The runner's codes for a connection that was never made. */
+const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|PATH_NOT_ALLOWED)$/;
 
-function failure(errand: Errand, { reason, detail }: Ending): unknown {
-  const provider = `the provider "${errand.provider}"`;
-  if (reason === 'cancelled' && errand.signal.aborted) return errand.signal.reason;
-  if (reason === 'no_runner') return noRunner(errand);
-  return reason === 'failed'
-    ? new GatewayError('provider_unreachable', `The runner's connection to ${provider} failed (${detail}).`)
-    : new GatewayError('tunnel_unreachable', `The connection to the runner of ${provider} was lost.`);
+type Explain = (end: ChannelEnd) => unknown;
+
+function explainer(name: string, signal: AbortSignal): Explain {
+  const provider = `the provider "${name}"`;
+  return ({ reason, detail = '' }) => {
+    if (reason === 'cancelled' && signal.aborted) return signal.reason;
+    if (reason !== 'failed') {
+      return new ConnectionError(
+        'tunnel_unreachable',
+        `The connection to the runner of ${provider} was lost.`,
+        'maybe',
+      );
+    }
+    const message = `The runner's connection to ${provider} failed (${detail}).`;
+    return new ConnectionError('provider_unreachable', message, NEVER_CONNECTED.test(detail) ? 'no' : 'maybe');
+  };
 }
 
-function replyBody(channel: Channel, errand: Errand): ReadableStream<Uint8Array> {
+function replyBody(channel: Channel, explain: Explain): ReadableStream<Uint8Array> {
   return new ReadableStream({
     type: 'bytes',
     async pull(controller) {
@@ -34,20 +36,20 @@ function replyBody(channel: Channel, errand: Errand): ReadableStream<Uint8Array>
       } else if (arrived.reason === 'complete') {
         controller.close();
         controller.byobRequest?.respond(0);
-      } else controller.error(failure(errand, arrived));
+      } else controller.error(explain(arrived));
     },
     cancel: channel.cancel,
   });
 }
 
-function reply({ status, headers }: Head, channel: Channel, errand: Errand): Response {
+function reply({ status, headers }: ReplyHead, channel: Channel, explain: Explain): Response {
   const bodiless = BODILESS_STATUSES.has(status);
   if (bodiless) channel.cancel();
   try {
-    return new Response(bodiless ? null : replyBody(channel, errand), { status, headers });
+    return new Response(bodiless ? null : replyBody(channel, explain), { status, headers });
   } catch {
     channel.cancel();
-    throw failure(errand, { reason: 'failed', detail: 'INVALID_HEADER' });
+    throw explain({ reason: 'failed', detail: 'INVALID_HEADER' });
   }
 }
 
@@ -56,26 +58,25 @@ function reply({ status, headers }: Head, channel: Channel, errand: Errand): Res
  * Throws a GatewayError when no reply comes: `no_runner`, `overloaded`, `provider_unreachable` or
  * `tunnel_unreachable`.
  */
-export async function fetchViaRunner(env: Env, provider: string, call: ProviderCall): Promise<Response> {
-  const { method, path, headers, signal } = call;
-  const hasBody = call.body !== null;
-  const errand: Errand = {
+export async function fetchViaRunner(env: Env, provider: string, request: ProviderRequest): Promise<Response> {
+  const { method, path, headers, body } = request;
+  const signal = request.signal as AbortSignal;
+  const channel = await openChannel(env, {
     provider,
-    claim: { backend: null },
-    opening: ({ stream }, bodyBytes) => ({
+    backend: null,
+    opening: ({ stream }, bodyBytes): ProviderTunnelRequest => ({
       type: 'request',
       stream,
       method,
       path,
-      headers: [...headers],
-      body_bytes: hasBody ? bodyBytes : null,
+      headers: Object.entries(headers),
+      body_bytes: body && bodyBytes,
     }),
-    body: call.body ?? [],
+    body: body ?? [],
     signal,
-  };
-  const channel = await openChannel(env, errand);
+  });
   const head = await channel.head();
-  errand.body = [];
-  if ('reason' in head) throw failure(errand, head);
-  return reply(head, channel, errand);
+  const explain = explainer(provider, signal);
+  if ('reason' in head) throw explain(head);
+  return reply(head, channel, explain);
 }

@@ -1,0 +1,82 @@
+import { ENDPOINTS, type Endpoint, extraEndpoint } from '../apis/endpoints.ts';
+import { loadCatalog } from '../catalog/cache.ts';
+import type { Routes } from '../catalog/routes.ts';
+import type { Scope } from '../env.ts';
+import { asGatewayError, errorResponse, GatewayError, notConfigured } from '../errors.ts';
+import { authenticate, authenticateNow } from '../ledger/authenticate.ts';
+import { newRequestId } from '../ledger/request-id.ts';
+import type { Call, StoredCall } from '../pipeline/call.ts';
+import { execute } from '../pipeline/execute.ts';
+import { discardBody, readBody } from './body.ts';
+import { allowOrigin, preflight } from './cors.ts';
+import { listModels } from './models.ts';
+
+/** The call that reads, deletes or cancels a stored response, if this is one. */
+function storedCall(method: string, path: string): { endpoint: Endpoint; stored: StoredCall } | undefined {
+  const [, id, action = ''] = /^responses\/(\w[\w-]{0,255})(\/cancel|\/input_items)?$/.exec(path) ?? [];
+  const allowed = action === '/cancel' ? method === 'POST' : method === 'GET' || (method === 'DELETE' && !action);
+  if (!id || !allowed) return undefined;
+  // The reply repeats a usage that the first call has been charged for.
+  return {
+    endpoint: { path: `responses/{id}${action}`, api: 'other', spends: 'nothing', errors: 'openai' },
+    stored: { id, path },
+  };
+}
+
+function findEndpoint(method: string, path: string, routes: Routes): { endpoint: Endpoint; stored?: StoredCall } {
+  const endpoint = ENDPOINTS.get(path) ?? (routes.extraPaths.has(path) ? extraEndpoint(path) : undefined);
+  if (endpoint && method === 'POST') return { endpoint };
+  if (endpoint)
+    throw new GatewayError('method_not_allowed', `Use POST for /v1/${path}.`, { headers: { allow: 'POST' } });
+  const stored = storedCall(method, path);
+  if (stored) return stored;
+  const hint = path.startsWith('v1/') ? ' The base URL has /v1 once too often.' : '';
+  throw new GatewayError('not_found', `This gateway does not serve ${method} /v1/${path.slice(0, 100)}.${hint}`);
+}
+
+function callOf(request: Request, id: string, path: string, query: string, routes: Routes): Call {
+  const { method, headers, signal } = request;
+  const { endpoint, stored } = findEndpoint(method, path, routes);
+  const body: Call['readBody'] = (maxBytes, hold) => readBody(request, maxBytes, hold);
+  return { id, endpoint, method, query, headers, stored, signal, ownsInvocation: true, readBody: body };
+}
+
+async function answer(scope: Scope, request: Request, target: string): Promise<Response> {
+  const id = newRequestId();
+  const { method, headers } = request;
+  const queryAt = target.indexOf('?');
+  const query = queryAt < 0 ? '' : target.slice(queryAt);
+  // A base URL is often typed with a slash at its end, and a path too.
+  const path = target.slice(0, target.length - query.length).replace(/^\/|\/$/g, '');
+  let routes: Routes | undefined;
+  let response: Response;
+  try {
+    if (!scope.env.IOP_ADMIN_TOKEN) throw notConfigured();
+    routes = await loadCatalog(scope.env, scope.ctx);
+    if (method === 'OPTIONS') {
+      response = preflight(headers);
+    } else if (method === 'GET' && (path === 'models' || path.startsWith('models/'))) {
+      response = await listModels(scope, headers, await authenticateNow(scope, headers), routes, path.slice(7));
+    } else {
+      const caller = await authenticate(scope, headers);
+      response = await execute(scope, callOf(request, id, path, query, routes), caller, routes);
+      if (response.status >= 400) await discardBody(request);
+      return allowOrigin(response, headers, routes);
+    }
+  } catch (error) {
+    await discardBody(request);
+    const speaksAnthropic = ENDPOINTS.get(path)?.errors === 'anthropic' || headers.has('anthropic-version');
+    response = errorResponse(asGatewayError(error), speaksAnthropic ? 'anthropic' : 'openai');
+  }
+  response.headers.set('x-iop-request-id', id);
+  response.headers.set('x-request-id', id);
+  return routes ? allowOrigin(response, headers, routes) : response;
+}
+
+/** Serves everything under /v1. `target` is the rest of the URL, query included. */
+export function serveV1(scope: Scope, request: Request, target: string): Promise<Response> {
+  const response = answer(scope, request, target);
+  // Without this, a caller who leaves while its key is being checked would leave no record.
+  scope.ctx.waitUntil(response);
+  return response;
+}

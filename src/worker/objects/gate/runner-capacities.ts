@@ -1,0 +1,47 @@
+import type { Env } from '../../env.ts';
+import { poolOf } from '../../runners/stubs.ts';
+import type { BackendCapacity, PoolCapacity } from '../../runners/wire.ts';
+
+/** Pools report every change. This only bounds how long a report that was lost can matter. */
+const TRUSTED_MS = 5000;
+
+/** What each provider's runners can do, as their pool last said. */
+export class RunnerCapacities {
+  readonly #env: Env;
+  readonly #onChange: (provider: string, capacity: PoolCapacity) => void;
+  readonly #known = new Map<string, { capacity: PoolCapacity; atMs: number }>();
+
+  constructor(env: Env, onChange: (provider: string, capacity: PoolCapacity) => void) {
+    this.#env = env;
+    this.#onChange = onChange;
+  }
+
+  get(provider: string): PoolCapacity | undefined {
+    return this.#known.get(provider)?.capacity;
+  }
+
+  backend(provider: string, model: string): BackendCapacity | undefined {
+    const backends = this.get(provider)?.backends;
+    return backends?.find(({ name }) => name === model) ?? backends?.find(({ alias }) => alias === model);
+  }
+
+  set(provider: string, capacity: PoolCapacity): void {
+    if (capacity.version <= (this.get(provider)?.version ?? 0)) return;
+    this.#known.set(provider, { capacity, atMs: Date.now() });
+    this.#onChange(provider, capacity);
+  }
+
+  /** Gives something to wait for only if nothing at all is known of the provider. Never rejects. */
+  refresh(provider: string): Promise<void> | undefined {
+    const known = this.#known.get(provider);
+    if (known && Date.now() - known.atMs < TRUSTED_MS) return undefined;
+    if (known) known.atMs = Date.now();
+    const asked = poolOf(this.#env, provider)
+      .capacity()
+      .then(
+        (capacity) => this.set(provider, capacity),
+        () => {},
+      );
+    return known ? undefined : asked;
+  }
+}

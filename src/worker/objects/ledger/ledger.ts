@@ -1,0 +1,178 @@
+import { DurableObject } from 'cloudflare:workers';
+import type { KeyInfo, KeySettings } from '../../../protocol/admin/keys.ts';
+import type { Dimension } from '../../../protocol/admin/ledger.ts';
+import type { HealthView } from '../../capacity/outages.ts';
+import type { Env } from '../../env.ts';
+import type { Counters, Filter, Secret } from '../../ledger/queries.ts';
+import { KEY_ID, PROVIDER } from '../../ledger/row.ts';
+import type { StoredTarget } from '../../ledger/types.ts';
+import {
+  type CallersReply,
+  type CapturedExchange,
+  type CaptureScope,
+  isRefusal,
+  type Notices,
+  type ProviderLoad,
+  type Refusal,
+  type Sender,
+} from '../../ledger/wire.ts';
+import type { CaptureStatus } from './captures.ts';
+import { readCounters } from './counters.ts';
+import { Database } from './database.ts';
+import type { Key, NewKey } from './keys/store.ts';
+import { listChanges, listRecords } from './search.ts';
+import { readSeries, type Series, type SeriesWindow } from './series.ts';
+import { findOwned } from './stored.ts';
+import type { Tables } from './tables.ts';
+import { sumUsage } from './usage.ts';
+
+/**
+ * The one owner of keys, limits, budgets and records, so that one call checks a key, admits and opens a record.
+ * What comes in bulk goes in and out as JSON text, which costs less than RPC's own encoding.
+ */
+export class Ledger extends DurableObject<Env> {
+  readonly #database = new Database(this.ctx, this.env);
+
+  override alarm(): Promise<void> {
+    return this.#database.alarm();
+  }
+
+  /** Takes a Batch and gives a BatchReply. */
+  write(batch: string): string {
+    return JSON.stringify(this.#database.transact((tables) => tables.write(JSON.parse(batch))));
+  }
+
+  identify(hashes: string[], sender?: Sender): CallersReply {
+    return this.#database.transact(({ keys, notices, leases }) => {
+      if (sender) leases.grant(sender, Date.now());
+      return { callers: hashes.map((hash) => keys.identify(hash)), notices };
+    });
+  }
+
+  findStored(keyId: number, ids: string[]): (StoredTarget | null)[] {
+    return this.#database.transact(({ sql }) => ids.map((id) => findOwned(sql, keyId, id)));
+  }
+
+  #describe(keys: Key[]): KeyInfo[] {
+    return this.#database.transact(({ meters, running }) => {
+      const open = Map.groupBy(running.all(), ({ row }) => row[KEY_ID]);
+      return keys.map((key) => meters.describe(key, open.get(key.id) ?? []));
+    });
+  }
+
+  #changeKey(change: (tables: Tables) => Key | Refusal): KeyInfo | Refusal {
+    const key = this.#database.transact(change);
+    return isRefusal(key) ? key : (this.#describe([key])[0] as KeyInfo);
+  }
+
+  async listKeys(): Promise<KeyInfo[]> {
+    return this.#describe((await this.#database.folded()).keys.list());
+  }
+
+  addKeys(added: NewKey[]): number | Refusal {
+    return this.#database.transact(({ keys }) => keys.add(added));
+  }
+
+  updateKey(name: string, settings: Partial<KeySettings>): KeyInfo | Refusal {
+    return this.#changeKey(({ keys }) => keys.update(name, settings));
+  }
+
+  rotateKey(name: string, secret: Secret, graceMs: number): KeyInfo | Refusal {
+    return this.#changeKey(({ keys }) => keys.rotate(name, secret, graceMs));
+  }
+
+  revokeKey(name: string): KeyInfo | Refusal {
+    return this.#changeKey(({ keys }) => keys.revoke(name));
+  }
+
+  /** `allAware` says that every isolate knows of every drain, and that all it sent before then is in `loads`. */
+  providerLoads(): { loads: Map<string, ProviderLoad>; allAware: boolean; notices: Notices } {
+    return this.#database.transact(({ drained, running, leases, notices }) => {
+      const loads = new Map(drained.value.map((name) => [name, { drained: true, running: 0 }]));
+      for (const { row, reserved } of running.all()) {
+        const name = row[PROVIDER];
+        if (name === null || !reserved) continue;
+        const load = loads.get(name) ?? { drained: false, running: 0 };
+        loads.set(name, { ...load, running: load.running + 1 });
+      }
+      return { loads, allAware: leases.allAreAware(Date.now()), notices };
+    });
+  }
+
+  setDrained(provider: string, isDrained: boolean): Notices {
+    return this.#database.transact((tables) => {
+      if (tables.drained.value.includes(provider) === isDrained) return tables.notices;
+      const others = tables.drained.value.filter((name) => name !== provider);
+      tables.drained.value = isDrained ? [...others, provider] : others;
+      const notices = tables.reviseNotices();
+      if (isDrained) tables.leases.drained(notices.version);
+      return notices;
+    });
+  }
+
+  setHealth(view: HealthView): void {
+    this.#database.transact(({ health }) => {
+      if (view.version > health.value.version) health.value = view;
+    });
+  }
+
+  /** Gives a Row, or null. */
+  getRequest(id: string): string {
+    const { running, records } = this.#database.tables;
+    return JSON.stringify(running.get(id)?.row ?? records.select('WHERE id = ?', id)[0] ?? null);
+  }
+
+  /** Gives Rows. */
+  async listRequests(filter: Filter, limit: number, beforeId?: string): Promise<string> {
+    return JSON.stringify(await listRecords(this.#database.tables, filter, limit, beforeId));
+  }
+
+  lastSeq(): number {
+    return this.#database.tables.records.lastSeq;
+  }
+
+  /** Gives Changes. */
+  async listChanges(filter: Filter, limit: number, afterSeq: number, untilSeq: number): Promise<string> {
+    return JSON.stringify(await listChanges(this.#database.tables, filter, limit, afterSeq, untilSeq));
+  }
+
+  /** Gives UsageRows. */
+  async sumUsage(filter: Filter, by: Dimension[]): Promise<string | Refusal> {
+    const rows = await sumUsage(await this.#database.folded(), filter, by);
+    return isRefusal(rows) ? rows : JSON.stringify(rows);
+  }
+
+  async readSeries(window: SeriesWindow): Promise<Series> {
+    return readSeries((await this.#database.folded()).sql, window);
+  }
+
+  async readCounters(): Promise<Counters & { running: number; bytes: number }> {
+    const { sql, running } = await this.#database.folded();
+    return { ...readCounters(sql), running: running.size, bytes: sql.databaseSize };
+  }
+
+  captureStatus(): CaptureStatus {
+    return this.#database.transact(({ captures }) => captures.status());
+  }
+
+  startCapture(scope: CaptureScope): Notices | Refusal {
+    return this.#database.transact(
+      (tables) => tables.keys.missing(scope.key) ?? tables.captures.start(scope) ?? tables.reviseNotices(),
+    );
+  }
+
+  stopCapture(purge: boolean): Notices {
+    return this.#database.transact((tables) => {
+      tables.captures.stop(purge);
+      return tables.reviseNotices();
+    });
+  }
+
+  addCapture(exchange: CapturedExchange): void {
+    this.#database.transact(({ captures }) => captures.add(exchange));
+  }
+
+  readCaptures(afterSeq: number): { text: string; lastSeq: number } {
+    return this.#database.transact(({ captures }) => captures.page(afterSeq));
+  }
+}

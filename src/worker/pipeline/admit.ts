@@ -1,0 +1,70 @@
+import type { Envelope } from '../apis/envelope/envelope.ts';
+import { outputCap } from '../catalog/policy.ts';
+import type { Target } from '../catalog/route.ts';
+import { asGatewayError, type GatewayError } from '../errors.ts';
+import { confirmCaller, openRecord } from '../ledger/client.ts';
+import { isFresh, survivesOutage } from '../ledger/known-callers.ts';
+import { noticesAreFresh } from '../ledger/notices.ts';
+import { ledgerUnavailable } from '../ledger/stub.ts';
+import { type Ask, accepted } from '../ledger/wire.ts';
+import type { Exchange } from './exchange.ts';
+import type { Plan } from './plan.ts';
+
+/** The most that the request may spend, on the dearest target that it could reach. */
+function askOf({ caller, call, notes }: Exchange, plan: Plan, envelope: Envelope | null): Ask {
+  const targets = plan.remainingFor(caller);
+  const input = caller.reserves && call.endpoint.spends !== 'nothing' ? (notes.prompt?.tokens() ?? 0) : 0;
+  let [tokens, usd] = [0, 0];
+  for (const { policy, price } of targets) {
+    const output = outputCap(envelope?.json ?? null, call.endpoint, policy);
+    tokens = Math.max(tokens, input + output);
+    if (price) usd = Math.max(usd, (input * price.input + output * price.output) / 1e6);
+  }
+  const isPriced = targets.some(({ modelName, price }) => price && modelName === plan.modelName);
+  return [plan.modelName, tokens, isPriced ? usd : null];
+}
+
+async function open(exchange: Exchange, ask: Ask | null): Promise<void> {
+  const answer = await openRecord(exchange, exchange.caller, exchange.record, ask);
+  exchange.admission = answer?.caller === null ? 'no_key' : 'refused';
+  if (!answer && !survivesOutage(exchange.caller)) throw ledgerUnavailable();
+  if (answer?.caller) {
+    exchange.caller = answer.caller;
+    exchange.record.team = answer.caller.team;
+  }
+  exchange.rateLimitHeaders = accepted(answer?.verdict)?.headers;
+  exchange.admission = 'admitted';
+}
+
+/** Asks the ledger to let the request in, and to open its record. A refusal aborts whatever is under way by then. */
+export function admit(exchange: Exchange, plan: Plan, envelope: Envelope | null): void {
+  const first = plan.next(exchange.caller)?.targets[0];
+  if (first) exchange.moveTo(first);
+  exchange.verdict = open(exchange, askOf(exchange, plan, envelope));
+  exchange.verdict.catch((refusal: unknown) => exchange.deadline.abort(asGatewayError(refusal)));
+}
+
+/** A refusal is a reply too: it waits for its record, and the ledger's own refusal, as of a revoked key, replaces it. */
+export function admitRefusal(exchange: Exchange, error: GatewayError): Promise<GatewayError> {
+  exchange.verdict ??= open(exchange, null);
+  return exchange.verdict.then(() => error, asGatewayError);
+}
+
+/**
+ * Whether a request may go ahead while its verdict is on the way, which takes a key that has no limits and was good
+ * in the last few seconds.
+ */
+export function mayOverlapVerdict({ caller, record }: Exchange): boolean {
+  return record.attempts.length === 0 && !caller.limited && isFresh(caller) && noticesAreFresh();
+}
+
+/** A refusal must be able to undo it: a run may have effects, and only the verdict says what a key may fall back to. */
+export function isSafeBeforeVerdict({ call }: Exchange, plan: Plan, { provider, modelName }: Target): boolean {
+  return provider.type === 'openai' && modelName === plan.modelName && !call.stored;
+}
+
+/** Waits until the request is admitted, and what the isolate knows of the key and of drains is fresh. */
+export async function awaitClearance(exchange: Exchange): Promise<void> {
+  await exchange.verdict;
+  if (!noticesAreFresh()) exchange.caller = (await confirmCaller(exchange, exchange.caller)) ?? exchange.caller;
+}

@@ -1,0 +1,140 @@
+import type { GatewayError } from '../errors.ts';
+
+/** After this long without progress, a wait's `onSilence` is called, and then again at each interval. */
+const SILENCE_MS = 2000;
+const SILENCE_INTERVAL_MS = 500;
+const NEVER = Number.POSITIVE_INFINITY;
+
+/** One stretch of a request's waiting: for its upload, for a slot, or for one attempt and its reply. */
+export class Wait {
+  /** Why it was cancelled. */
+  reason: GatewayError | undefined;
+  onSilence: (() => void) | undefined;
+
+  readonly #rearm: () => void;
+  #controller: AbortController | undefined;
+  #interrupt: ((reason: GatewayError) => void) | undefined;
+  #timeoutError: (() => GatewayError) | undefined;
+  #timeoutMs = NEVER;
+  #silentMs = NEVER;
+
+  constructor(rearm: () => void) {
+    this.#rearm = rearm;
+  }
+
+  /** Made on first use, as many calls need none. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.reason) this.#controller.abort(this.reason);
+    return this.#controller.signal;
+  }
+
+  /** When it next needs `tick`. */
+  get dueMs(): number {
+    if (this.reason) return NEVER;
+    return this.onSilence ? Math.min(this.#timeoutMs, this.#silentMs) : this.#timeoutMs;
+  }
+
+  /** Marks progress, and cancels the wait `seconds` from now unless there is more by then. Cheap to repeat. */
+  limit(seconds: number, error: () => GatewayError): void {
+    const now = Date.now();
+    this.#timeoutMs = now + seconds * 1000;
+    this.#silentMs = now + SILENCE_MS;
+    this.#timeoutError = error;
+    this.#rearm();
+  }
+
+  /** Takes the limit off. */
+  lift(): void {
+    this.#timeoutMs = NEVER;
+    this.#silentMs = NEVER;
+  }
+
+  /** Only the first reason counts. */
+  cancel(reason: GatewayError): void {
+    if (this.reason) return;
+    this.reason = reason;
+    this.#controller?.abort(reason);
+    this.#interrupt?.(reason);
+  }
+
+  /** For the one piece of work under way that takes no signal: rejects as soon as the wait is cancelled. */
+  race<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.#interrupt = reject;
+      work.then(resolve, reject);
+      if (this.reason) reject(this.reason);
+    });
+  }
+
+  tick(nowMs: number): void {
+    if (nowMs < this.dueMs) return;
+    if (nowMs >= this.#timeoutMs && this.#timeoutError) this.cancel(this.#timeoutError());
+    else {
+      this.#silentMs = nowMs + SILENCE_INTERVAL_MS;
+      this.onSilence?.();
+    }
+  }
+}
+
+/** A request's one timer. It serves the current wait and the renewal of leases, and is reset only if it would be late. */
+export class Deadline {
+  /** Why the whole request was aborted: the caller left, or the ledger refused it. */
+  abortedBy: GatewayError | undefined;
+
+  readonly #renew: () => void;
+  readonly #renewalMs: number;
+  #renewAtMs: number;
+  #wait: Wait | undefined;
+  #timer: ReturnType<typeof setTimeout> | null = null;
+  #wakeMs = NEVER;
+  #isStopped = false;
+
+  constructor(renewalMs: number, renew: () => void) {
+    this.#renew = renew;
+    this.#renewalMs = renewalMs;
+    this.#renewAtMs = Date.now() + renewalMs;
+  }
+
+  /** Leaves the last wait as it is, with no clock, and starts the next. */
+  begin(): Wait {
+    const wait = new Wait(this.#arm);
+    this.resume(wait);
+    return wait;
+  }
+
+  resume(wait: Wait): void {
+    this.#wait = wait;
+    if (this.abortedBy) wait.cancel(this.abortedBy);
+  }
+
+  abort(reason: GatewayError): void {
+    if (this.#isStopped || this.abortedBy) return;
+    this.abortedBy = reason;
+    this.#wait?.cancel(reason);
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    clearTimeout(this.#timer);
+  }
+
+  readonly #arm = (): void => {
+    const wakeMs = Math.min(this.#wait?.dueMs ?? NEVER, this.#renewAtMs);
+    if (wakeMs >= this.#wakeMs || this.#isStopped) return;
+    if (this.#timer) clearTimeout(this.#timer);
+    this.#wakeMs = wakeMs;
+    this.#timer = setTimeout(() => this.#wake(), Math.ceil(wakeMs - Date.now()));
+  };
+
+  #wake(): void {
+    const now = Date.now();
+    this.#wakeMs = NEVER;
+    this.#wait?.tick(now);
+    if (now >= this.#renewAtMs) {
+      this.#renewAtMs = now + this.#renewalMs;
+      this.#renew();
+    }
+    this.#arm();
+  }
+}

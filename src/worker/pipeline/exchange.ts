@@ -1,0 +1,118 @@
+import type { LedgerRecord } from '../../protocol/record.ts';
+import { BodyHold } from '../capacity/memory.ts';
+import type { Target } from '../catalog/route.ts';
+import type { Routes } from '../catalog/routes.ts';
+import { presentedToken } from '../credentials.ts';
+import type { Env, Scope } from '../env.ts';
+import { callerLeft } from '../errors.ts';
+import { LEASE_RENEWAL_MS, renewRecord } from '../ledger/client.ts';
+import { requestTimeMs } from '../ledger/request-id.ts';
+import type { Caller } from '../ledger/types.ts';
+import { newRecord } from '../observe/blank-record.ts';
+import type { RawCapture } from '../observe/capture.ts';
+import { ReplyNotes } from '../observe/notes.ts';
+import { PREVIEW_LENGTH } from '../observe/redact.ts';
+import type { Call } from './call.ts';
+import { Deadline } from './deadline.ts';
+import type { Plan } from './plan.ts';
+
+/** What the phases know of one call, from its arrival to its record. It holds no body, and decides nothing. */
+export class Exchange implements Scope {
+  readonly env: Env;
+  readonly ctx: Scope['ctx'];
+  readonly call: Call;
+  readonly routes: Routes;
+  readonly record: LedgerRecord;
+  readonly deadline: Deadline;
+  readonly bodyHold: BodyHold;
+  /** Gives the caller the reply's headers, and its body as that comes. */
+  readonly respond: (response: Response) => void;
+  /** As the ledger last described it. */
+  caller: Caller;
+  /** Of the latest attempt. */
+  notes: ReplyNotes;
+  /** Set only while an operator captures this key or model. */
+  capture: RawCapture | undefined;
+  plan: Plan | undefined;
+  /** Where it is being served, or else its best choice so far. */
+  target: Target | undefined;
+  isInLine = false;
+  /** Resolves once the ledger has let the request in. No byte of a reply may leave before that. */
+  verdict: Promise<void> | undefined;
+  /** Set once the ledger has answered. `no_key` is a key that turned out to be no good. */
+  admission: 'admitted' | 'refused' | 'no_key' | undefined;
+  rateLimitHeaders: Record<string, string> | undefined;
+
+  #cleanups: (() => void)[] = [];
+
+  constructor(scope: Scope, call: Call, caller: Caller, routes: Routes, respond: (response: Response) => void) {
+    this.env = scope.env;
+    this.ctx = scope.ctx;
+    this.call = call;
+    this.caller = caller;
+    this.routes = routes;
+    this.respond = respond;
+    this.bodyHold = new BodyHold(caller.name);
+    this.record = newRecord(call.id, caller, call.endpoint);
+    this.notes = new ReplyNotes(call.endpoint);
+    this.notes.previews = routes.catalog.preview;
+    this.notes.secrets.push(presentedToken(call.headers) ?? '');
+    const userAgent = call.headers.get('user-agent');
+    this.record.user_agent = userAgent && this.notes.label(userAgent, PREVIEW_LENGTH);
+    this.deadline = new Deadline(LEASE_RENEWAL_MS, () => {
+      this.bodyHold.renewedMs = Date.now();
+      if (this.verdict) renewRecord(this, this.caller, this.record);
+    });
+    if (call.signal.aborted) this.deadline.abort(callerLeft());
+    else call.signal.addEventListener('abort', () => this.deadline.abort(callerLeft()));
+  }
+
+  get elapsedMs(): number {
+    return Date.now() - requestTimeMs(this.record.id);
+  }
+
+  get hasBegunReply(): boolean {
+    return this.record.timing.first_byte_ms !== null;
+  }
+
+  /** Names a target in the record. The ledger is told of a change of provider, since drains go by its counts. */
+  moveTo(target: Target): void {
+    const { record } = this;
+    const isNews = this.verdict !== undefined && record.provider !== target.providerName;
+    this.target = target;
+    record.provider = target.providerName;
+    record.served_model = target.servedModel;
+    record.path = target.provider.type === 'openai' ? 'passthrough' : 'normalized';
+    if (isNews) renewRecord(this, this.caller, record);
+  }
+
+  /** Adds what every reply has, be it a provider's or an error of IOP's own. */
+  withOwnHeaders(headers: Record<string, string>): Record<string, string> {
+    headers['x-iop-request-id'] = this.record.id;
+    headers['x-request-id'] ??= this.record.id;
+    return Object.assign(headers, this.rateLimitHeaders);
+  }
+
+  /** Notes that a provider's reply begins, and gives the headers to send. */
+  beginReply(status: number, headers: Record<string, string>): Record<string, string> {
+    const { record, plan } = this;
+    record.status = status;
+    record.timing.first_byte_ms = this.elapsedMs;
+    const isUndecided =
+      this.isInLine && plan?.remainingFor(this.caller).some(({ providerName }) => providerName !== record.provider);
+    if (record.provider && !isUndecided) headers['x-iop-provider'] = record.provider;
+    return this.withOwnHeaders(headers);
+  }
+
+  /** Runs at `end`, whatever the outcome. */
+  defer(cleanup: () => void): void {
+    this.#cleanups.push(cleanup);
+  }
+
+  /** Frees the slot, the timers and the body's share of memory. */
+  end(): void {
+    this.deadline.stop();
+    this.bodyHold.release();
+    for (const cleanup of this.#cleanups.splice(0)) cleanup();
+  }
+}

@@ -1,0 +1,82 @@
+// A request's whole way. Each phase is a file of this folder, in this order:
+//   receive.ts ─▶ plan.ts ─▶ admit.ts ─▶ attempts.ts (for each: slot.ts, then a backend) ─▶ the reply ─▶ settle.ts
+import type { Reply, ReplyEnd } from '../backends/backend.ts';
+import { Backends } from '../backends/index.ts';
+import type { Routes } from '../catalog/routes.ts';
+import type { Scope } from '../env.ts';
+import { asGatewayError, errorBody, type GatewayError } from '../errors.ts';
+import type { Caller } from '../ledger/types.ts';
+import { admit, admitRefusal } from './admit.ts';
+import { attemptTargets } from './attempts.ts';
+import type { Call } from './call.ts';
+import { Exchange } from './exchange.ts';
+import { reportReplyEnd } from './health.ts';
+import { planFor } from './plan.ts';
+import { receive } from './receive.ts';
+import { settle } from './settle.ts';
+
+/**
+ * Serves one call by a known caller, and sees to its one record. Resolves when the reply begins, and never rejects:
+ * whatever goes wrong becomes the reply and the record.
+ */
+export function execute(scope: Scope, call: Call, caller: Caller, routes: Routes): Promise<Response> {
+  return new Promise((respond) => {
+    // Without this, a caller who leaves would take the request down before its record is settled.
+    scope.ctx.waitUntil(serve(new Exchange(scope, call, caller, routes, respond)));
+  });
+}
+
+async function serve(exchange: Exchange): Promise<void> {
+  const found = await findReply(exchange);
+  const end = 'relay' in found ? await relay(exchange, found) : found;
+  const settled = settle(exchange, end.error);
+  // The next request of a key with limits has to find this one ended.
+  if (exchange.caller.limited) await settled;
+  try {
+    await end.close();
+  } catch {
+    // The caller has gone.
+  }
+}
+
+/** All the phases that need the request's body, which is let go before a reply that may take minutes. */
+async function findReply(exchange: Exchange): Promise<Reply | ReplyEnd> {
+  let backends: Backends | undefined;
+  let reply: Reply | undefined;
+  try {
+    const envelope = exchange.call.stored ? null : await receive(exchange);
+    const plan = await planFor(exchange, envelope);
+    admit(exchange, plan, envelope);
+    backends = new Backends(exchange, envelope);
+    reply = await attemptTargets(exchange, plan, backends);
+    await exchange.verdict;
+    return reply;
+  } catch (thrown) {
+    reply?.discard();
+    const error = await admitRefusal(exchange, asGatewayError(exchange.deadline.abortedBy ?? thrown));
+    return backends?.failEarlyReply(error) ?? refusal(exchange, error);
+  } finally {
+    exchange.bodyHold.release();
+  }
+}
+
+async function relay(exchange: Exchange, reply: Reply): Promise<ReplyEnd> {
+  const ended = reply.relay();
+  if (!reply.isWhole) exchange.notes.prompt?.releaseBody();
+  try {
+    const end = await ended;
+    reportReplyEnd(exchange, reply.status, end.error);
+    return end;
+  } catch (thrown) {
+    reply.discard();
+    return refusal(exchange, asGatewayError(thrown));
+  }
+}
+
+function refusal(exchange: Exchange, error: GatewayError): ReplyEnd {
+  const { status } = error;
+  const headers = exchange.withOwnHeaders({ ...error.headers });
+  exchange.record.status = status;
+  const body = errorBody(error, exchange.call.endpoint.errors);
+  return { error, close: () => exchange.respond(Response.json(body, { status, headers })) };
+}

@@ -1,0 +1,72 @@
+import type { Price } from '../../protocol/catalog.ts';
+import type { LedgerRecord, Outcome } from '../../protocol/record.ts';
+import { BackendError } from '../backends/backend.ts';
+import { CallerStalled, type GatewayError } from '../errors.ts';
+import { dropRecord, settleRecord } from '../ledger/client.ts';
+import { logRequest } from '../ledger/log-line.ts';
+import type { ReplyNotes } from '../observe/notes.ts';
+import { costOf } from '../observe/usage.ts';
+import type { Exchange } from './exchange.ts';
+
+/** All that is known of a request once it is over. */
+interface Result {
+  readonly record: LedgerRecord;
+  readonly notes: ReplyNotes;
+  /** The error of IOP's own that ended it, before its reply or during it. */
+  readonly error: GatewayError | undefined;
+  /** Of the target that served it. */
+  readonly price: Price | undefined;
+  readonly totalMs: number;
+}
+
+function outcomeOf({ record, notes, error }: Result): Outcome {
+  const failed = record.path === 'normalized' ? 'run_error' : 'provider_error';
+  const hasReplied = record.timing.first_byte_ms !== null;
+  if (notes.providerFailed) return failed;
+  if (!error) return notes.cutShort ? 'truncated' : 'ok';
+  // Many clients hang up as soon as they have read the last event.
+  if (error.code === 'cancelled')
+    return hasReplied && notes.ended && !(error instanceof CallerStalled) ? 'ok' : 'cancelled';
+  if (hasReplied) return record.path === 'passthrough' && (record.status ?? 0) < 300 ? 'truncated' : failed;
+  return error.status < 500 || error.code === 'overloaded' || record.path === null ? 'rejected' : failed;
+}
+
+function finishedRecord(result: Result): LedgerRecord {
+  const { record, notes, error, price, totalMs } = result;
+  const outcome = outcomeOf(result);
+  const summary = notes.summary();
+  // It was only headed there: no provider is to blame, and none did any work.
+  const unserved = record.attempts.length === 0 && outcome === 'rejected';
+  return {
+    ...record,
+    ...summary,
+    outcome,
+    provider: unserved ? null : record.provider,
+    served_model: unserved ? null : record.served_model,
+    timing: { ...record.timing, total_ms: totalMs },
+    preview: { request: record.preview.request, response: notes.responsePreview() },
+    cost_usd: costOf(summary.usage, price),
+    error: summary.error ?? (error && outcome !== 'ok' ? notes.describe(error) : null),
+  };
+}
+
+/** The last phase, which every request reaches once. Resolves when the ledger has the record, and never rejects. */
+export function settle(exchange: Exchange, error: GatewayError | undefined): Promise<unknown> | undefined {
+  const { notes, caller } = exchange;
+  exchange.end();
+  if (exchange.admission === 'no_key' && exchange.record.attempts.length === 0) {
+    dropRecord(exchange.record);
+    return undefined;
+  }
+  if (error instanceof BackendError) {
+    notes.fail(error.code, error.message);
+    if (error.unparsable !== undefined) notes.parseError('invalid_json', error.unparsable);
+  }
+  const { price } = exchange.target ?? {};
+  const record = finishedRecord({ record: exchange.record, notes, error, price, totalMs: exchange.elapsedMs });
+  logRequest(record);
+  return settleRecord(exchange, caller, record, {
+    stillRunning: notes.isStillRunning,
+    capture: exchange.capture?.finish(),
+  });
+}

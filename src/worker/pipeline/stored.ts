@@ -1,0 +1,90 @@
+// A stored response lives in one server process, and belongs to the key that made it.
+import type { Envelope } from '../apis/envelope/envelope.ts';
+import { TAP_INTERVAL_MS } from '../backends/passthrough/tap.ts';
+import type { Route, Target } from '../catalog/route.ts';
+import { mayUse } from '../catalog/routes.ts';
+import { GatewayError } from '../errors.ts';
+import { JsonDocument, type JsonNode } from '../json/document.ts';
+import { findStored } from '../ledger/client.ts';
+import type { StoredTarget } from '../ledger/types.ts';
+import type { Exchange } from './exchange.ts';
+
+const MAX_REFERENCES = 1000;
+const MAX_ID_LENGTH = 300;
+
+function storedNotFound(id: string, param: string): GatewayError {
+  return new GatewayError('not_found', `This key has stored nothing under ${JSON.stringify(id.slice(0, 64))}.`, {
+    param,
+  });
+}
+
+async function locate(exchange: Exchange, ids: string[], param: string): Promise<StoredTarget> {
+  let found = await findStored(exchange, exchange.caller, ids);
+  if (found.includes(null)) {
+    // A caller can act on an id in a stream before the tap has read that far.
+    await scheduler.wait(TAP_INTERVAL_MS + 100);
+    found = await findStored(exchange, exchange.caller, ids);
+  }
+  if (found.includes(null)) throw storedNotFound(ids[found.indexOf(null)] as string, param);
+  return found[0] as StoredTarget;
+}
+
+function isAt({ providerName, servedModel }: Target, stored: StoredTarget): boolean {
+  return providerName === stored.provider && servedModel === stored.servedModel;
+}
+
+const storesResponses = ({ provider }: Target): boolean => provider.type === 'openai';
+
+/** The target that has this response. */
+export async function holderOfResponse(exchange: Exchange, id: string): Promise<Target> {
+  const stored = await locate(exchange, [id], 'response_id');
+  const holder = exchange.routes.named.get(stored.model)?.targets.find((it) => storesResponses(it) && isAt(it, stored));
+  if (holder) return holder;
+  throw storedNotFound(id, 'response_id');
+}
+
+/** Every value that some parser would read under `name`: repeated keys, and keys in another case. */
+function valuesUnder(json: JsonDocument, object: JsonNode, name: string): JsonNode[] {
+  if (!json.isObject(object)) return [];
+  return json
+    .keys(object)
+    .filter((key) => json.string(key, name.length + 1)?.toLowerCase() === name)
+    .map((key) => json.next(key));
+}
+
+/** An item is a reference if it says so, or if it has an id and no body of its own. */
+function referencedBy(json: JsonDocument, item: JsonNode): JsonNode[] {
+  const ids = valuesUnder(json, item, 'id');
+  if (ids.length === 0) return ids;
+  const types = valuesUnder(json, item, 'type').filter((type) => json.isString(type));
+  const isBare = types.length === 0 && json.member(item, 'content') === undefined;
+  return isBare || types.some((type) => json.is(type, 'item_reference')) ? ids : [];
+}
+
+/** The target that has whatever the request refers to, if it refers to anything. */
+export async function holderOfReferences(
+  exchange: Exchange,
+  route: Route,
+  { json }: Envelope,
+): Promise<Target | undefined> {
+  const candidates = route.withFallbacks.filter((it) => storesResponses(it) && mayUse(exchange.caller, it.modelName));
+  if (!json || candidates.length === 0) return undefined;
+  const previous = valuesUnder(json, JsonDocument.ROOT, 'previous_response_id');
+  const items = valuesUnder(json, JsonDocument.ROOT, 'input').flatMap((input) => json.elements(input));
+  const nodes = [...previous, ...items.flatMap((item) => referencedBy(json, item))];
+  const ids = [...new Set(nodes.map((node) => json.string(node, MAX_ID_LENGTH) ?? ''))].filter(Boolean);
+  if (ids.length === 0) return undefined;
+  if (ids.length > MAX_REFERENCES) {
+    throw new GatewayError('request_too_large', `The request refers to more than ${MAX_REFERENCES} stored items.`);
+  }
+
+  const param = previous.length ? 'previous_response_id' : 'input';
+  const stored = await locate(exchange, ids, param);
+  const target =
+    candidates.find((candidate) => isAt(candidate, stored)) ??
+    candidates.find(({ providerName }) => providerName === stored.provider);
+  if (target) return target;
+  throw new GatewayError('not_found', `That response is stored on a provider that does not serve "${route.name}".`, {
+    param,
+  });
+}
