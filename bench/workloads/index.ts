@@ -3,6 +3,7 @@ import type { Workload } from '../workload.ts';
 import { concurrencyWorkloads } from './concurrency.ts';
 import { large, small, stream } from './core.ts';
 import { estimates } from './estimates.ts';
+import { front } from './front.ts';
 import { hugeWorkloads } from './huge.ts';
 import { ledgerWorkloads } from './ledger.ts';
 import { normalizedComparisons } from './normalized.ts';
@@ -21,5 +22,6 @@ export const workloads: Workload[] = [
   ...ledgerWorkloads,
   prefixCache,
   estimates,
+  front,
   ...startUpWorkloads,
 ];

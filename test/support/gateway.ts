@@ -15,12 +15,14 @@ export const temporaryDir = () => mkdtempSync(join(tmpdir(), 'iop-test-'));
 /**
  * The real bundle in workerd, with a catalog applied and a key made.
  * Options: catalog, secrets, customize (see startRuntime), and stateDir, port and key to start one again.
+ * As in `iop dev`, callers go through the front; with `front: false` they reach workerd's own socket.
  */
 export async function startGateway(options = {}) {
   const stateDir = options.stateDir ?? temporaryDir();
   const logs = [];
   const runtime = await startRuntime({
     port: options.port ?? 0,
+    front: options.front ?? true,
     stateDir,
     secrets: { IOP_ADMIN_TOKEN: ADMIN_TOKEN, ...options.secrets },
     customize: options.customize,

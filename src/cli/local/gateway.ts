@@ -66,6 +66,7 @@ export class LocalGateway {
       secrets: { ...secrets, ...tokens },
       onLog: this.#onLog,
       handlesSignals: true,
+      front: true,
     });
     this.#port = Number(new URL(this.#runtime.url).port || 80);
     this.#secrets = secrets;

@@ -2,11 +2,14 @@ import { join } from 'node:path';
 import { convertV4MiniflareOptions, Miniflare, type V4MiniflareOptions, type V4WorkerOptions } from 'miniflare';
 import { unstable_getMiniflareWorkerOptions } from 'wrangler';
 import { packageRoot } from '../package-root.ts';
+import { startFront } from './front.ts';
 import { withoutNewSignalHandlers } from './signals.ts';
 
 export interface RuntimeOptions {
   /** 0 picks a free port. */
   port: number;
+  /** Puts a relay on `port` that makes the Worker notice at once when a caller closes its connection. */
+  front?: boolean;
   stateDir: string;
   /** Secrets and plain variables, by binding name. */
   secrets: Record<string, string>;
@@ -24,8 +27,8 @@ export interface Runtime {
 }
 
 /**
- * Runs the deployable bundle in workerd with the bindings of wrangler.toml. Callers reach it on workerd's own
- * socket: the proxy that `wrangler dev` puts in front costs several times what the gateway does.
+ * Runs the deployable bundle in workerd with the bindings of wrangler.toml. Callers, or the front, reach it on
+ * workerd's own socket: the proxy that `wrangler dev` puts in front costs several times what the gateway does.
  */
 export async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
   const { workerOptions } = unstable_getMiniflareWorkerOptions(join(packageRoot, 'wrangler.toml'));
@@ -37,7 +40,7 @@ export async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
       modulesRoot: join(packageRoot, 'dist/worker'),
       modules: [{ type: 'ESModule', path: join(packageRoot, 'dist/worker/index.js') }],
       bindings: options.secrets,
-      unsafeDirectSockets: [{ host: '127.0.0.1', port: options.port }],
+      unsafeDirectSockets: [{ host: '127.0.0.1', port: options.front ? 0 : options.port }],
     },
   ];
   const shared: Partial<V4MiniflareOptions> = {
@@ -51,8 +54,10 @@ export async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
   const create = (): Miniflare => new Miniflare(convertV4MiniflareOptions({ ...shared, workers }));
   const miniflare = options.handlesSignals ? withoutNewSignalHandlers(create) : create();
   try {
-    const { origin } = await miniflare.unsafeGetDirectURL('iop');
-    return { url: origin, miniflare, stop: () => miniflare.dispose() };
+    const direct = await miniflare.unsafeGetDirectURL('iop');
+    const front = options.front ? await startFront(options.port, Number(direct.port)) : undefined;
+    const stop = (): Promise<void> => miniflare.dispose().finally(front?.stop);
+    return { url: front?.url ?? direct.origin, miniflare, stop };
   } catch (error) {
     await miniflare.dispose().catch(() => {});
     throw error;
