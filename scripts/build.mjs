@@ -48,7 +48,8 @@ async function buildInto(stage) {
   fs.writeFileSync(join(stage, CONSOLE_FILES), await consoleFiles());
 
   await build({
-    entryPoints: ['src/cli/main.ts'],
+    entryPoints: ['src/cli/main.ts', 'src/runner/adapters/clean-up-runs.ts'],
+    entryNames: '[name]',
     outdir: join(stage, 'cli'),
     bundle: true,
     splitting: true,

@@ -4,7 +4,10 @@ import { basename, join, resolve } from 'node:path';
 import { execa } from 'execa';
 import * as z from 'zod';
 import { RunFailure } from './failure.ts';
-import { stopper } from './process-tree.ts';
+import { MARK_VARIABLE } from './process-tree.ts';
+import { superviseProgram } from './program-life.ts';
+import { outputOf } from './program-output.ts';
+import { RunGuard } from './run-guard.ts';
 
 /** What any program needs to start and find its own settings. None of these holds a secret. */
 const BASE_ENV = ['PATH', 'HOME', 'USER', 'LOGNAME', 'LANG', 'LC_ALL', 'LC_CTYPE', 'TZ', 'SystemRoot', 'USERPROFILE'];
@@ -42,13 +45,14 @@ export interface Launch {
   readonly env?: Record<string, string | undefined>;
 }
 
-function environment(program: Program, launch: Launch, tmp: string): Record<string, string | undefined> {
+function environment(program: Program, launch: Launch, guard: RunGuard): Record<string, string | undefined> {
   const passed = [...BASE_ENV, ...(launch.passEnv ?? []), ...(program.pass_env ?? [])];
   const inherited = Object.fromEntries(passed.map((name) => [name, process.env[name]]));
-  return { ...inherited, TMPDIR: tmp, ...program.env, ...launch.env };
+  return { ...inherited, TMPDIR: guard.folder, ...program.env, ...launch.env, [MARK_VARIABLE]: guard.mark };
 }
 
-async function* runIn(scratch: string, program: Program, launch: Launch, signal: AbortSignal): AsyncGenerator<string> {
+async function* runIn(guard: RunGuard, program: Program, launch: Launch, signal: AbortSignal): AsyncGenerator<string> {
+  const scratch = guard.folder;
   const cwd = join(scratch, 'work');
   await mkdir(cwd);
   const added = await launch.args?.(async (name, content) => {
@@ -60,7 +64,7 @@ async function* runIn(scratch: string, program: Program, launch: Launch, signal:
   // A relative path means the runner's folder; the program's own is empty.
   const child = execa(basename(file) === file ? file : resolve(file), [...args, ...(added ?? [])], {
     cwd,
-    env: environment(program, launch, scratch),
+    env: environment(program, launch, guard),
     extendEnv: false,
     input: launch.stdin,
     stderr: program.show_stderr ? 'inherit' : 'ignore',
@@ -68,11 +72,10 @@ async function* runIn(scratch: string, program: Program, launch: Launch, signal:
     reject: false,
     killDescendants: true,
   });
-  const stop = stopper(child);
+  const { ended, stop } = superviseProgram(child, guard);
   signal.addEventListener('abort', stop);
   try {
-    // Stdout stays open on an early return: a broken pipe could end the parent before its children are found.
-    if (child.pid) yield* child.stdout.setEncoding('utf8').iterator({ destroyOnReturn: false });
+    if (child.pid) yield* outputOf(child.stdout, ended);
     const { exitCode, signal: killedBy, code } = await child;
     signal.throwIfAborted();
     if (exitCode === 0) return;
@@ -90,13 +93,13 @@ async function* runIn(scratch: string, program: Program, launch: Launch, signal:
 
 /**
  * A program's stdout, run without a shell in an empty folder and with only allowlisted variables. It throws unless the
- * program exits with 0. However it ends, the program, its children and the folder are gone.
+ * program exits with 0. However the run or the runner ends, the program, its children and the folder are gone.
  */
 export async function* runConfined(program: Program, launch: Launch, signal: AbortSignal): AsyncGenerator<string> {
-  const scratch = await mkdtemp(join(tmpdir(), 'iop-run-'));
+  const guard = new RunGuard(await mkdtemp(resolve(tmpdir(), 'iop-run-')));
   try {
-    yield* runIn(scratch, program, launch, signal);
+    yield* runIn(guard, program, launch, signal);
   } finally {
-    await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
+    await rm(guard.folder, { recursive: true, force: true, maxRetries: 3 }).finally(() => guard.release());
   }
 }

@@ -1,56 +1,76 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { execa, type Subprocess } from 'execa';
+import { HAS_PROC, hasVariable, listProcesses, type ProcessEntry } from './process-table.ts';
 
-const LISTING_TIMEOUT_MS = 2000;
-const EXIT_GRACE_MS = 1000;
+/** Every process of a run inherits this variable, which is how a daemon is known after its parent has gone. */
+export const MARK_VARIABLE = 'IOP_RUN_MARK';
 
-/** Finds children that left their parent's process group too. Empty where there is no `ps`. */
-async function descendantsOf(root: number): Promise<number[]> {
-  const { stdout = '' } = await execa('ps', ['-A', '-o', 'pid=', '-o', 'ppid='], {
-    reject: false,
-    timeout: LISTING_TIMEOUT_MS,
-  });
-  const rows = stdout.split('\n').map((row) => row.trim().split(/\s+/).map(Number));
-  const children = Map.groupBy(rows, ([, parent]) => parent);
-  const tree = new Set([root]);
-  for (const parent of tree) for (const [pid] of children.get(parent) ?? []) if (pid) tree.add(pid);
-  return [...tree].slice(1);
+const MAX_KILL_ROUNDS = 10;
+const ROUND_PAUSE_MS = 2;
+
+/** What a run's processes are known by. */
+export interface RunIdentity {
+  readonly mark: string;
+  /** The program leads a session and a process group, both named by its id. */
+  readonly program?: { readonly pid: number; readonly startedAt: number };
 }
 
-function signalAll(pids: readonly number[], signal: NodeJS.Signals): void {
-  for (const pid of pids) {
-    try {
-      process.kill(pid, signal);
-    } catch {
-      // It has already gone.
-    }
+function send(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It has already gone.
   }
 }
 
-/** Gives a function that ends `child`, which leads a process group, and all that it started. Later calls only wait. */
-export function stopper(child: Pick<Subprocess, 'pid' | 'kill' | 'nodeChildProcess'>): () => Promise<void> {
-  const { pid, nodeChildProcess } = child;
-  if (pid === undefined) return async () => {};
-  let running = true;
-  const exited = new Promise<void>((resolve) => {
-    nodeChildProcess.once('exit', () => {
-      running = false;
-      // Whatever it left behind in its group would hold stdout open.
-      child.kill('SIGKILL');
-      resolve();
-    });
-  });
+/**
+ * The processes that one run started: those in its program's session, those with its mark, and all their descendants.
+ * Having the run's folder or its stdout open is not enough, since a stranger can come by either.
+ */
+export class ProcessTree {
+  readonly #run: RunIdentity;
+  /** Start times by id. A process found once stays known after the parent that gave it away has gone. */
+  readonly #known = new Map<number, number>();
 
-  const stop = async (): Promise<void> => {
-    const descendants = running ? await descendantsOf(pid) : [];
-    signalAll(descendants, 'SIGTERM');
-    if (running) child.kill('SIGTERM');
-    await Promise.race([exited, sleep(EXIT_GRACE_MS, undefined, { ref: false })]);
-    signalAll(descendants, 'SIGKILL');
-    if (running) child.kill('SIGKILL');
-    await exited;
-    nodeChildProcess.stdout?.destroy();
-  };
-  let stopped: Promise<void> | undefined;
-  return () => (stopped ??= stop());
+  constructor(run: RunIdentity) {
+    this.#run = run;
+  }
+
+  /** Asks those outside the program's process group to end. The group is the caller's to signal. */
+  async signalOutsideGroup(signal: NodeJS.Signals): Promise<void> {
+    const { members } = await this.#find();
+    for (const { pid, group } of members) if (group !== this.#run.program?.pid) send(pid, signal);
+  }
+
+  /** Goes round until none is left, since a process may start another just before it is killed. */
+  async kill(): Promise<void> {
+    for (let round = 0; round < MAX_KILL_ROUNDS; round++) {
+      const { members, complete } = await this.#find();
+      if (complete && !members.length) return;
+      for (const { pid } of members) send(pid, 'SIGKILL');
+      await sleep(ROUND_PAUSE_MS);
+    }
+  }
+
+  /** False where a search after the program's exit would be slow, and find nothing outside its process group. */
+  get canFindOrphans(): boolean {
+    return HAS_PROC || this.#known.size > 0;
+  }
+
+  async #find(): Promise<{ members: ProcessEntry[]; complete: boolean }> {
+    const { mark, program } = this.#run;
+    const candidates = await listProcesses(program?.startedAt ?? 0);
+    const belongs = await Promise.all(
+      candidates.map(
+        ({ pid, leader, startedAt }) =>
+          leader === program?.pid || this.#known.get(pid) === startedAt || hasVariable(pid, `${MARK_VARIABLE}=${mark}`),
+      ),
+    );
+    const members = new Set(candidates.filter((_, index) => belongs[index] === true));
+    for (const member of members) {
+      this.#known.set(member.pid, member.startedAt);
+      for (const other of candidates)
+        if (other.parent === member.pid || other.leader === member.pid) members.add(other);
+    }
+    return { members: [...members], complete: !belongs.includes('unknown') };
+  }
 }
