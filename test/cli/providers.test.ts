@@ -25,7 +25,7 @@ test('drain --wait returns only when the open request has ended, and resume undo
   await waiting.prints('stderr', 'Waiting for');
   expect(waiting.seen.exited).toBe(false);
   release.resolve();
-  expect(await jsonOf(waiting)).toEqual({ name: 'p', drained: true, running: 0 });
+  expect(await jsonOf(waiting)).toEqual({ name: 'p', drained: true, running: 0, quiet: true });
   expect((await open).status).toBe(200);
   expect((await cli('status')).stdout).toMatch(/p +drained/);
 

@@ -1,21 +1,14 @@
-// The second Worker has an isolate of its own and shares only the Durable Objects, as every isolate does in production.
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { send, until } from '../support/http.ts';
 import { codeOf, startRig } from '../support/ledger.ts';
+import { addSecondWorker, secondWorkerUrl } from '../support/second-worker.ts';
 
 let rig;
 let otherUrl;
 
-function addSecondWorker(workers) {
-  const { queueConsumers: _consumers, durableObjects, ...first } = workers[0];
-  const shared = Object.entries(durableObjects).map(([name, object]) => [name, { ...object, scriptName: first.name }]);
-  const unsafeDirectSockets = [{ host: '127.0.0.1', port: 0 }];
-  workers.push({ ...first, name: 'other', durableObjects: Object.fromEntries(shared), unsafeDirectSockets });
-}
-
 beforeAll(async () => {
   rig = await startRig({ customize: addSecondWorker });
-  otherUrl = (await rig.runtime.miniflare.unsafeGetDirectURL('other')).origin;
+  otherUrl = await secondWorkerUrl(rig);
 });
 afterAll(() => rig.stop());
 beforeEach(() => void rig.provider.reset());

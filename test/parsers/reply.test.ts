@@ -5,7 +5,7 @@ import { dialectFor, errorReader, eventStreamReader, jsonReader } from '../../sr
 import { ReplyNotes } from '../../src/worker/observe/notes.ts';
 import { capture } from '../support/captures.ts';
 
-vi.mock('../../src/worker/ledger/client.ts', () => ({ traceKey: () => 'key' }));
+vi.mock('../../src/worker/ledger/notices.ts', () => ({ traceKey: () => 'key' }));
 
 const READERS = {
   events: (endpoint, notes) => eventStreamReader(notes, dialectFor(endpoint, notes)),
@@ -15,14 +15,13 @@ const READERS = {
 
 function read(kind, path, bytes, sizes = [bytes.length]) {
   const endpoint = ENDPOINTS.get(path.replace('/v1/', ''));
-  const [notes, record] = [new ReplyNotes(endpoint), { preview: {} }];
+  const notes = new ReplyNotes(endpoint);
   const reader = READERS[kind](endpoint, notes);
   for (let at = 0, turn = 0; at < bytes.length; at += sizes[turn++ % sizes.length]) {
     reader.push(Uint8Array.from(bytes.subarray(at, at + sizes[turn % sizes.length])));
   }
   reader.end();
-  notes.writeTo(record);
-  return record;
+  return { ...notes.summary(), preview: { response: notes.responsePreview() } };
 }
 
 test('how a reply is split, and how its lines end, changes nothing in its record', async () => {

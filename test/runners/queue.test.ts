@@ -3,7 +3,7 @@ import { startGateway } from '../support/gateway.ts';
 import { until } from '../support/http.ts';
 import { startProvider } from '../support/provider.ts';
 import { busySlots, connectRunner } from '../support/runner.ts';
-import { ask, codeOf, contentOf, countedCommand, runnerCatalog, untilTestEnds } from './support.ts';
+import { ask, contentOf, countedCommand, runnerCatalog, untilTestEnds } from './support.ts';
 
 // Sits between the Queue and its consumer: it reports each ticket, and passes on those that a test posts to it.
 const GO_BETWEEN = `export default {
@@ -61,7 +61,7 @@ async function commandRunner(name) {
 
 beforeAll(async () => {
   provider = await startProvider();
-  const catalog = runnerCatalog({ queued: {}, direct: { dispatch: 'direct' }, hasty: { queue_timeout_s: 0.3 } });
+  const catalog = runnerCatalog({ queued: {}, direct: { dispatch: 'direct' } });
   catalog.providers.gpu = { type: 'openai', url: provider.url };
   catalog.providers.tunnelled = { type: 'openai', via: 'runner' };
   for (const name of ['gpu', 'tunnelled']) catalog.models[name] = { targets: [{ provider: name }] };
@@ -73,14 +73,12 @@ beforeEach(() => {
 });
 
 test('a run waits for its ticket, which holds a run id and a provider and nothing else', async () => {
-  const command = await commandRunner('queued');
-  const pending = ask(gateway, 'queued', 'a private prompt');
-  await ticket(0);
-  expect([command.starts(), await busySlots(gateway)]).toEqual([[], 0]);
-  await deliver(tickets[0]);
-  const reply = await pending;
+  await commandRunner('queued');
+  const reply = await ask(gateway, 'queued', 'a private prompt');
   expect(contentOf(reply)).toBe('a private prompt');
-  expect(tickets).toEqual([{ run_id: (await gateway.recordOf(reply)).run_id, provider: 'queued' }]);
+  const { run_id, timing } = await gateway.recordOf(reply);
+  expect(timing.first_byte_ms).toBeGreaterThanOrEqual(250);
+  await expect.poll(() => tickets).toEqual([{ run_id, provider: 'queued' }]);
 });
 
 test('a ticket repeated during a run or after it starts nothing', async () => {
@@ -95,13 +93,13 @@ test('a ticket repeated during a run or after it starts nothing', async () => {
   await expect.poll(() => busySlots(gateway)).toBe(0);
 });
 
-test('a lost ticket is a queue_timeout, and does nothing when it turns up', async () => {
-  const command = countedCommand();
-  untilTestEnds(gateway, await connectRunner(gateway, { providers: ['hasty', 'queued'], config: command.config }));
-  expect(codeOf(await ask(gateway, 'hasty', 'late'))).toEqual([504, 'queue_timeout']);
+test('a run whose ticket is lost goes without it, and the ticket does nothing when it turns up', async () => {
+  const command = await commandRunner('queued');
+  const reply = await ask(gateway, 'queued', 'late');
+  expect(contentOf(reply)).toBe('late');
   await deliver(await ticket(0));
   await runThrough('next');
-  expect(command.starts()).toEqual(['next']);
+  expect(command.starts()).toEqual(['late', 'next']);
 });
 
 test('passthrough, a tunnel and dispatch = "direct" queue nothing', async () => {

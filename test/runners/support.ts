@@ -53,9 +53,10 @@ export const untilConnected = (gateway, count) =>
  * it open for the test to `say` and `finish`. The runner's own test runs go to `tests`. While `frozen`, it answers nothing.
  */
 export async function startScriptedOllama(port = 0) {
-  const ollama = { models: [], calls: [], tests: [], frozen: false, answer: () => {} };
+  const ollama = { models: [], calls: [], tests: [], frozen: false, probes: 0, answer: () => {} };
   const listener = await listen(async (request, response) => {
     if (ollama.frozen) return;
+    if (request.url === '/api/tags') ollama.probes++;
     if (request.url === '/api/tags') return replyJson({ models: ollama.models.map((name) => ({ name })) })(response);
     const { model, messages } = JSON.parse(Buffer.concat(await request.toArray()).toString());
     const call = {
@@ -103,7 +104,13 @@ export async function playRunner(gateway, provider, offer = {}) {
   const { token } = await newRunnerToken(gateway, [provider]);
   const socket = new WebSocket(`${gateway.url}/runner/${provider}`, { headers: runnerHeaders(token) });
   const frames = [];
-  socket.on('message', (message, binary) => frames.push(binary ? decodeData(message) : JSON.parse(message)));
+  socket.on('message', (message, binary) => {
+    const frame = binary ? decodeData(message) : JSON.parse(message);
+    // The gateway's own probes are not part of the play.
+    if (frame.type === 'probe') runner.tell({ type: 'probed' });
+    else if (frame.method === 'GET') runner.tell({ type: 'end', stream: frame.stream, error: 'ECONNREFUSED' });
+    else frames.push(frame);
+  });
   const closed = once(socket, 'close').then(([code]) => code);
   onTestFinished(() => socket.terminate());
   await once(socket, 'open');

@@ -66,12 +66,14 @@ export async function startProvider(port = 0) {
         seen: [],
         tests: [],
         frozen: false,
+        probes: 0,
         reply: replyJson(completion()),
         models: [{ id: 'served', object: 'model' }],
       }),
   };
   const listener = await listen(async (incoming, response) => {
     if (provider.frozen) return;
+    if (incoming.url === '/v1/models') provider.probes++;
     if (incoming.url === '/v1/models') return replyJson({ object: 'list', data: provider.models })(response);
     if (incoming.url === '/health') return replyJson({}, 404)(response);
     const bytes = Buffer.concat(await incoming.toArray().catch(() => []));

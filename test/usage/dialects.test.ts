@@ -135,13 +135,14 @@ test.each(['first', 'last'])('usage is found in a very large reply when it comes
   });
 });
 
-test.each([
-  [{ top_logprobs: 20 }, { usage: { output_tokens: reported(3) }, parse_errors: [] }],
-  [{}, { usage: { output_tokens: estimated }, parse_errors: [{ verdict: 'reply_too_large_to_read' }] }],
-])('a 40 MB stream asked for with %j is read to its end, or says that it was not', async (fields, expected) => {
+test.each([{ top_logprobs: 20 }, {}])('a 40 MB stream asked for with %j is read to its end', async (fields) => {
   const bulk = chunk({ content: 'a' }, null, { padding: 'x'.repeat(10_000) }).repeat(4000);
   const reply = replyStream(bulk, chunk({}, 'stop', { usage: USAGE }));
-  expect(await recordFor(reply, undefined, { stream: true, ...fields })).toMatchObject({ outcome: 'ok', ...expected });
+  expect(await recordFor(reply, undefined, { stream: true, ...fields })).toMatchObject({
+    outcome: 'ok',
+    usage: { output_tokens: reported(3) },
+    parse_errors: [],
+  });
 });
 
 test('a refused request and a token count spend nothing', async () => {

@@ -14,7 +14,9 @@ function stateOf({ connections }: RunnerInfo): string {
 
 function servingOf({ connections }: RunnerInfo): string | undefined {
   const served = connections.flatMap(({ provider, tunnel, backends }) =>
-    tunnel ? [`tunnel to ${provider}`] : backends.map(({ name, busy, slots }) => `${name} ${busy}/${slots}`),
+    tunnel
+      ? [`tunnel to ${provider}`]
+      : backends.map(({ name, busy, slots, down }) => `${name} ${down ? 'down' : `${busy}/${slots}`}`),
   );
   return served.join(', ') || undefined;
 }

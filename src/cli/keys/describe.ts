@@ -7,11 +7,12 @@ export function keyState({ revoked_at, expires_at }: KeyInfo): 'active' | 'expir
   return expires_at && Date.parse(expires_at) <= Date.now() ? 'expired' : 'active';
 }
 
-function limitsOf({ rpm, tpm, concurrency, expires_at }: KeyInfo): string | undefined {
+function limitsOf({ rpm, tpm, concurrency, priority, expires_at }: KeyInfo): string | undefined {
   const limits = [
     rpm && `${formatNumber(rpm)} rpm`,
     tpm && `${formatNumber(tpm)} tpm`,
     concurrency && `${concurrency} at once`,
+    priority && priority !== 'normal' && `${priority} priority`,
     expires_at && `until ${formatTime(expires_at)}`,
   ];
   return limits.filter(Boolean).join(', ') || undefined;

@@ -76,8 +76,9 @@ export function printRecord(record: LedgerRecord): void {
     ['endpoint', `${record.endpoint}${record.stream ? ', streamed' : ''}`],
     ['model', record.model],
     ['served by', record.provider && `${record.provider}, as ${record.served_model} (${record.path})`],
-    ...record.attempts.map(({ provider, status, error: code }, index): Field => {
-      return [`attempt ${index + 1}`, `${provider}: ${[status, code].filter(Boolean).join(' ') || 'no reply'}`];
+    ...record.attempts.map(({ provider, model, status, error: code }, index): Field => {
+      const place = model ? `${provider}, for the fallback ${model}` : provider;
+      return [`attempt ${index + 1}`, `${place}: ${[status, code].filter(Boolean).join(' ') || 'no reply'}`];
     }),
     ['policy added', record.inserted.join(', ')],
     ['queued', formatMs(timing.queue_ms)],

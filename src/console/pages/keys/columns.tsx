@@ -39,11 +39,12 @@ function Budgets({ budget_tokens, budget_usd, spent_tokens, spent_usd, period }:
   );
 }
 
-function Limits({ rpm, tpm, concurrency }: KeyInfo): VNode {
+function Limits({ rpm, tpm, concurrency, priority }: KeyInfo): VNode {
   const limits = [
     rpm && `${count(rpm)} requests/min`,
     tpm && `${compact(tpm)} tokens/min`,
     concurrency && `${count(concurrency)} at once`,
+    priority && priority !== 'normal' && `${priority} priority`,
   ].filter(Boolean);
   if (!limits.length) return <span class="muted">None</span>;
   return (

@@ -27,6 +27,7 @@ function readSettings(fields: FormData): KeySettings {
     rpm: limit('rpm'),
     tpm: limit('tpm'),
     concurrency: limit('concurrency'),
+    priority: text('priority') as KeySettings['priority'],
     budget_tokens: limit('budget_tokens'),
     budget_usd: limit('budget_usd'),
     period: text('period') as KeySettings['period'],
@@ -64,6 +65,8 @@ export function KeyForm({ editing, onMade, onClose }: KeyFormProps): VNode {
     await call('updateKey', { params: { name: editing.name }, body: changes(settings, editing) });
     onClose();
   }
+  // Two values mean normal, and saving must not turn one into the other.
+  const normal = editing?.priority === 'normal' ? 'normal' : '';
   const limitField = (name: Limit, label: string): VNode => (
     <Field label={label}>
       <input
@@ -92,6 +95,15 @@ export function KeyForm({ editing, onMade, onClose }: KeyFormProps): VNode {
         )}
         <Field label="Team">
           <input name="team" maxLength={64} placeholder="None" defaultValue={editing?.team ?? ''} />
+        </Field>
+        <Field label="Priority in line">
+          <select name="priority">
+            {Object.entries({ high: 'High', [normal]: 'Normal', low: 'Low' }).map(([priority, text]) => (
+              <option key={priority} value={priority} selected={priority === (editing?.priority ?? '')}>
+                {text}
+              </option>
+            ))}
+          </select>
         </Field>
       </div>
       <Checkboxes

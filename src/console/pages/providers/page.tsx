@@ -35,7 +35,9 @@ function DrainDialog(props: { provider: ProviderStatus; all: ProviderStatus[]; o
     >
       <p>It gets no new requests until you resume it. Those already open will finish.</p>
       {stranded.length > 0 && (
-        <p class="notice">No other provider is up for {stranded.join(', ')}, so those calls will fail meanwhile.</p>
+        <p class="notice">
+          No other provider is up for {stranded.join(', ')}, so those calls will go to a fallback or fail.
+        </p>
       )}
     </FormDialog>
   );
@@ -44,7 +46,8 @@ function DrainDialog(props: { provider: ProviderStatus; all: ProviderStatus[]; o
 function ProviderCard(props: { provider: ProviderStatus; all: ProviderStatus[]; onChange: () => void }): VNode {
   const { call, canWrite } = useSession();
   const { provider, all, onChange } = props;
-  const { name, drained, running, max_concurrency, models } = provider;
+  const { name, drained, waiting, max_concurrency, models } = provider;
+  const running = Math.max(0, provider.running - waiting);
   const [confirming, setConfirming] = useState(false);
   const resuming = useAction();
   const resume = (): Promise<void> => resuming.run(() => call('resumeProvider', { params: { name } }).then(onChange));
@@ -66,6 +69,7 @@ function ProviderCard(props: { provider: ProviderStatus; all: ProviderStatus[]; 
       <Facts
         facts={{
           Running: max_concurrency ? `${count(running)} of ${count(max_concurrency)}` : count(running),
+          'In line': count(waiting),
           'Probe time': duration(provider.latency_ms),
           Models: models.length ? models.map((model) => <div key={model}>{model}</div>) : 'None',
         }}

@@ -28,12 +28,13 @@ function Presence({ connections }: RunnerInfo): VNode {
 
 const offers = ({ provider, tunnel, backends }: RunnerConnection): VNode[] => [
   ...(tunnel ? [<div key={provider}>Tunnel to {provider}</div>] : []),
-  ...backends.map(({ name, adapter, busy, slots }) => (
+  ...backends.map(({ name, adapter, busy, slots, down }) => (
     <div key={name}>
       {name}{' '}
       <span class="muted">
         by {adapter}, {busy} of {slots} slots busy
       </span>
+      {down && <div class="alarm">{down}</div>}
     </div>
   )),
 ];

@@ -94,11 +94,12 @@ function UsageSources({ usage, cost_usd }: LedgerRecord): VNode {
   );
 }
 
-function AttemptLine({ provider, status, error }: Attempt): VNode {
+function AttemptLine({ provider, model, status, error }: Attempt): VNode {
   const failed = error !== undefined || (status ?? 0) >= 400;
   return (
     <li>
       <strong>{provider}</strong>
+      {model && <span class="muted">for the fallback {model}</span>}
       {error && <code>{error}</code>}
       <Status tone={failed ? 'bad' : status ? 'good' : 'idle'} text={status ? `HTTP ${status}` : 'No reply'} />
     </li>

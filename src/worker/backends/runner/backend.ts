@@ -1,7 +1,7 @@
 import type { Policy, RunnerProvider } from '../../../protocol/catalog.ts';
 import { RUN_VERSION, type RunRequest } from '../../../protocol/run.ts';
 import type { Body } from '../../apis/common/decoded.ts';
-import type { Finish, Step } from '../../apis/common/reply.ts';
+import type { Finish } from '../../apis/common/reply.ts';
 import type { Envelope } from '../../apis/envelope/envelope.ts';
 import { decodeMessages } from '../../apis/messages/decode.ts';
 import { encodeText, MIB } from '../../bytes.ts';
@@ -94,13 +94,13 @@ export class RunnerBackend implements Backend {
     const run = new Run(channel, wait, target.provider, exchange.notes, decoded.call);
     attempt.isRepeatable = run.isRepeatable;
     const stream = this.#stream;
-    const steps: Step[] = [];
+    const isStreaming = (): boolean => stream !== undefined && run.reply.parts.length > 0;
     try {
       // Until something has gone to the caller, another target could still take over.
-      while (!run.finish && steps.length === 0) await run.read(stream && steps.push.bind(steps));
+      while (!run.finish && !isStreaming()) await run.read(stream?.add);
     } catch (error) {
       // An error that came with the first output follows that output, as it would have if it had come later.
-      if (steps.length > 0) run.failWith(asGatewayError(error));
+      if (isStreaming()) run.failWith(asGatewayError(error));
       else {
         this.#failedRunner = channel.assignment?.runner;
         return endOf(asGatewayError(error), run);
@@ -109,7 +109,7 @@ export class RunnerBackend implements Backend {
       exchange.record.timing.queue_ms += (run.startedMs ?? Date.now()) - sentMs;
     }
     const reply = stream
-      ? stream.replyOf(run, steps, wait, target.provider.idle_timeout_s)
+      ? stream.replyOf(run, wait, target.provider.idle_timeout_s)
       : wholeReply(exchange, decoded.encoder.whole(run.reply, run.finish as Finish), headersOf(decoded));
     return { kind: 'replying', reply };
   }
@@ -158,7 +158,7 @@ export class RunnerBackend implements Backend {
     const request = decodeRequest(exchange.call.endpoint, this.#envelope, json, policy, this.#id);
     this.#decoded = { policy, request };
     const encoder = this.#envelope.stream ? request.encoder.stream : undefined;
-    if (encoder && this.#stream) this.#stream.useUnlessOpen(encoder, headersOf(request));
+    if (encoder && this.#stream) this.#stream.useUnlessBegun(encoder, headersOf(request));
     else if (encoder) this.#stream = new ReplyStream(exchange, encoder, headersOf(request));
     return request;
   }

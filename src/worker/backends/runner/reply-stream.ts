@@ -24,6 +24,7 @@ export class ReplyStream {
   #headers: Record<string, string>;
   #reply = new FoldedReply();
   #writer: WritableStreamDefaultWriter | undefined;
+  #hasBegun = false;
   #unsent = '';
   #writesUnderWay = 0;
   #quietMs = 0;
@@ -37,17 +38,23 @@ export class ReplyStream {
   }
 
   /** Another target's policy has made another request of it. A stream that has begun keeps its numbering. */
-  useUnlessOpen(encoder: StreamEncoder, headers: Record<string, string>): void {
-    if (!this.#writer) [this.#encoder, this.#headers] = [encoder, headers];
+  useUnlessBegun(encoder: StreamEncoder, headers: Record<string, string>): void {
+    if (!this.#hasBegun) [this.#encoder, this.#headers] = [encoder, headers];
   }
 
-  /** The reply of a run whose first output has come, as `steps`. */
-  replyOf(run: Run, steps: Step[], wait: Wait, idleTimeoutS: number): Reply {
+  /** Encodes a step at once, since its part goes on growing. */
+  readonly add = (step: Step): void => {
+    this.#begin();
+    this.#unsent += this.#encoder.step(step);
+  };
+
+  /** The reply of a run whose first output has come. */
+  replyOf(run: Run, wait: Wait, idleTimeoutS: number): Reply {
     return {
       status: 200,
       isWhole: false,
       discard: run.channel.cancel,
-      relay: () => this.#relay(run, steps, wait, idleTimeoutS),
+      relay: () => this.#relay(run, wait, idleTimeoutS),
     };
   }
 
@@ -57,19 +64,15 @@ export class ReplyStream {
   }
 
   /** Sends a run's events as they come, no faster than the caller takes them. */
-  async #relay(run: Run, steps: Step[], wait: Wait, idleTimeoutS: number): Promise<ReplyEnd> {
+  async #relay(run: Run, wait: Wait, idleTimeoutS: number): Promise<ReplyEnd> {
     this.#open();
     this.#reply = run.reply;
-    const add = (step: Step): void => {
-      this.#unsent += this.#encoder.step(step);
-    };
     try {
-      steps.forEach(add);
       while (!run.finish) {
         wait.limit(idleTimeoutS, callerStalled);
         // A write to a caller who has gone may never end.
         await wait.race(this.#flush());
-        await run.read(add);
+        await run.read(this.add);
       }
       return this.#end(this.#encoder.end(run.reply, run.finish));
     } catch (thrown) {
@@ -86,11 +89,16 @@ export class ReplyStream {
     return { error, close: () => Promise.all([writer.write(last), writer.close()]) };
   }
 
+  #begin(): void {
+    if (!this.#hasBegun) this.#unsent = this.#encoder.begin();
+    this.#hasBegun = true;
+  }
+
   #open(): WritableStreamDefaultWriter {
     if (this.#writer) return this.#writer;
     const { readable, writable } = new IdentityTransformStream();
     this.#writer = writable.getWriter();
-    this.#unsent = this.#encoder.begin();
+    this.#begin();
     const headers = this.#exchange.beginReply(200, { ...STREAM_HEADERS, ...this.#headers });
     this.#exchange.respond(new Response(readable, { headers }));
     return this.#writer;

@@ -32,8 +32,8 @@ export class ProviderGate extends DurableObject<Env> {
       choices[choice]?.slots === 'runners' ? MAX_WAITING_FOR_RUNNERS : MAX_WAITING_FOR_SERVER,
     answer: (claimant, answer) => claimant.hear(this.#frameOf(claimant, answer)),
   });
-  readonly #runners = new RunnerCapacities(this.env, (provider, capacity) => {
-    void this.#monitor.runnersChanged(provider, capacity);
+  readonly #runners = new RunnerCapacities(this.env, (provider, capacity, gainedRunner) => {
+    void this.#monitor.runnersChanged(provider, capacity, gainedRunner);
     this.#line.review();
   });
   readonly #monitor: Monitor = new Monitor(this.ctx.storage, {

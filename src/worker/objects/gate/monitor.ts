@@ -30,6 +30,7 @@ export class Monitor {
   readonly #checks: Checks;
   readonly #recentProbes = new Map<string, { done: Promise<unknown>; endedMs?: number }>();
   readonly #rechecking = new Set<string>();
+  readonly #recheckLimit = pLimit(RECHECKS_AT_ONCE);
   #saved: HealthState;
   #published: Promise<unknown> = Promise.resolve();
   #publishedVersion = 0;
@@ -71,14 +72,14 @@ export class Monitor {
     if (provider) await this.#probeUnlessRecent(routes, name, provider, PROBE_REUSE_MS);
   }
 
-  async runnersChanged(name: string, { fault, backends }: PoolCapacity): Promise<void> {
+  async runnersChanged(name: string, { backends }: PoolCapacity, gainedRunner: boolean): Promise<void> {
     const faults = backends.flatMap(({ name: model, alias, fault: its }) =>
       its ? [model, ...(alias ? [alias] : [])].map((each): [string, typeof its] => [each, its]) : [],
     );
     this.#health.backendsReported(name, faults, Date.now());
     this.#commit();
     // A tunnel's own state takes a probe through it, which is due at once if it was down for lack of a runner.
-    if (!fault && this.#health.view.outages.some((it) => it.provider === name && it.model === undefined)) {
+    if (gainedRunner && this.#health.view.outages.some((it) => it.provider === name && it.model === undefined)) {
       await this.#storage.setAlarm(Date.now());
     }
   }
@@ -109,8 +110,6 @@ export class Monitor {
       await this.#scheduleRecheck();
     }
   }
-
-  readonly #recheckLimit = pLimit(RECHECKS_AT_ONCE);
 
   async #recheckOne(routes: Routes, name: string, provider: Provider): Promise<void> {
     if (this.#rechecking.has(name)) return;

@@ -5,13 +5,18 @@ import type { BackendCapacity, PoolCapacity } from '../../runners/wire.ts';
 /** Pools report every change. This only bounds how long a report that was lost can matter. */
 const TRUSTED_MS = 5000;
 
+/** `gainedRunner` says that one more runner is there and answers. */
+type OnChange = (provider: string, capacity: PoolCapacity, gainedRunner: boolean) => void;
+
+const answering = (capacity: PoolCapacity | undefined): number => (!capacity || capacity.fault ? 0 : capacity.runners);
+
 /** What each provider's runners can do, as their pool last said. */
 export class RunnerCapacities {
   readonly #env: Env;
-  readonly #onChange: (provider: string, capacity: PoolCapacity) => void;
+  readonly #onChange: OnChange;
   readonly #known = new Map<string, { capacity: PoolCapacity; atMs: number }>();
 
-  constructor(env: Env, onChange: (provider: string, capacity: PoolCapacity) => void) {
+  constructor(env: Env, onChange: OnChange) {
     this.#env = env;
     this.#onChange = onChange;
   }
@@ -26,9 +31,10 @@ export class RunnerCapacities {
   }
 
   set(provider: string, capacity: PoolCapacity): void {
-    if (capacity.version <= (this.get(provider)?.version ?? 0)) return;
+    const before = this.get(provider);
+    if (before && capacity.version <= before.version) return;
     this.#known.set(provider, { capacity, atMs: Date.now() });
-    this.#onChange(provider, capacity);
+    this.#onChange(provider, capacity, answering(capacity) > answering(before));
   }
 
   /** Gives something to wait for only if nothing at all is known of the provider. Never rejects. */

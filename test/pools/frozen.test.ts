@@ -1,0 +1,87 @@
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { startScriptedOllama } from '../runners/support.ts';
+import { until } from '../support/http.ts';
+import { beginStream, chunk } from '../support/provider.ts';
+import { connectRunner, spawnRunner } from '../support/runner.ts';
+import { PATHS, servedBy, startPool, times, untilHeld } from './support.ts';
+
+const firstByteMs = async ({ gateway }, reply) => (await gateway.recordOf(reply)).timing.first_byte_ms;
+
+describe.each([...PATHS, 'tunnel'])('a %s', (type) => {
+  test('that never answers holds nobody for 10 s, those in its line included, and later callers not at all', async () => {
+    const pool = await startPool({ frozen: { type, slots: 2 }, spare: { priority: 1 } });
+    pool.frozen.freeze();
+    const replies = await Promise.all(times(6, (index) => pool.ask(undefined, { fields: { stream: index % 2 > 0 } })));
+    expect(replies.map(servedBy)).toEqual(Array(6).fill('spare'));
+    for (const reply of replies) expect(await firstByteMs(pool, reply)).toBeLessThan(10_000);
+    expect((await pool.gateway.recordOf(await pool.ask())).attempts).toEqual([{ provider: 'spare', status: 200 }]);
+    expect(await pool.status('frozen')).toMatchObject({ up: false, detail: expect.stringMatching(/not answer/) });
+
+    pool.frozen.serve();
+    await until('traffic to return', async () => servedBy(await pool.ask()) === 'frozen');
+  });
+
+  test('that is only slow to begin runs the request once', async () => {
+    const pool = await startPool({ slow: { type, probe_timeout_s: 1 }, spare: { priority: 1 } });
+    pool.slow.hold();
+    const reply = pool.ask();
+    await until('a few probes', () => (pool.slow.server ?? pool.slow.ollama).probes >= 2);
+    pool.slow.held[0]();
+    expect([servedBy(await reply), pool.slow.prompts().length, pool.spare.prompts()]).toEqual(['slow', 1, []]);
+  });
+});
+
+test('a stream whose member freezes is cut, and not left for its idle timeout', async () => {
+  const pool = await startPool({ first: { probe_timeout_s: 1 }, spare: { priority: 1 } });
+  pool.first.server.reply = (response) => beginStream(response).write(chunk({ content: 'a' }));
+  const reply = await pool.ask('hi', { fields: { stream: true }, onData: pool.first.freeze });
+  expect([reply.complete, pool.spare.prompts()]).toEqual([false, []]);
+  expect(await pool.gateway.recordOf(reply)).toMatchObject({
+    outcome: 'truncated',
+    error: { code: 'provider_unreachable' },
+  });
+});
+
+test('when every member is frozen, callers are told so', async () => {
+  const pool = await startPool({ a: { probe_timeout_s: 1 }, b: { probe_timeout_s: 1 } });
+  for (const member of [pool.a, pool.b]) member.freeze();
+  for (const reply of await pool.askInTurn(2)) {
+    expect([reply.status, reply.json().error.message]).toEqual([502, expect.stringContaining('stopped answering')]);
+  }
+});
+
+test('a lone server that answers no probe while it works is waited for', async () => {
+  const pool = await startPool({ only: { probe_timeout_s: 1, slots: 1 } });
+  pool.only.hold();
+  const replies = [pool.ask(), pool.ask()];
+  await untilHeld(pool.only, 1);
+  pool.only.freeze();
+  expect((await pool.status('only')).up).toBe(false);
+  pool.only.serve();
+  pool.only.held[0]();
+  expect((await Promise.all(replies)).map(servedBy)).toEqual(['only', 'only']);
+});
+
+test.each(['another provider', 'another runner'])('a run on a frozen runner goes to %s within 10 s', async (where) => {
+  const pool = await startPool({
+    office: { type: 'runner' },
+    ...(where === 'another provider' && { spare: { priority: 1 } }),
+  });
+  await pool.office.runner.stop();
+  const frozen = await spawnRunner(pool.gateway, { providers: ['office'], config: pool.office.runnerConfig });
+  onTestFinished(() => frozen.stop());
+  if (!pool.spare) {
+    const other = await startScriptedOllama();
+    other.answer = (call) => call.finish('spare');
+    const runner = await connectRunner(pool.gateway, { providers: ['office'], config: other.config() });
+    onTestFinished(() => runner.stop());
+  }
+  frozen.child.kill('SIGSTOP');
+  const reply = await pool.ask();
+  expect(servedBy(reply)).toBe('spare');
+  expect(await firstByteMs(pool, reply)).toBeLessThan(10_000);
+  expect((await pool.gateway.recordOf(await pool.ask())).attempts).toHaveLength(1);
+
+  frozen.child.kill('SIGCONT');
+  await until('traffic to return', async () => servedBy(await pool.ask()) === 'office');
+});
