@@ -12,9 +12,9 @@ type Explain = (end: ChannelEnd) => unknown;
 
 function explainer(name: string, signal: AbortSignal): Explain {
   const provider = `the provider "${name}"`;
-  return ({ reason, detail = '' }) => {
+  return ({ reason, detail = 'INVALID_REPLY' }) => {
     if (reason === 'cancelled' && signal.aborted) return signal.reason;
-    if (reason !== 'failed') {
+    if (reason === 'lost') {
       return new ConnectionError(
         'tunnel_unreachable',
         `The connection to the runner of ${provider} was lost.`,
