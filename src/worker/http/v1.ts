@@ -35,8 +35,9 @@ function findEndpoint(method: string, path: string, routes: Routes): { endpoint:
 }
 
 function callOf(request: Request, id: string, path: string, query: string, routes: Routes): Call {
-  const { method, headers, signal } = request;
+  const { method, headers } = request;
   const { endpoint, stored } = findEndpoint(method, path, routes);
+  const signal = (): AbortSignal => request.signal;
   const body: Call['readBody'] = (maxBytes, hold) => readBody(request, maxBytes, hold);
   return { id, endpoint, method, query, headers, stored, signal, ownsInvocation: true, readBody: body };
 }

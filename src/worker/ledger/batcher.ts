@@ -15,6 +15,8 @@ interface Batch<Load, Reply> {
   /** The promise of the request that is sending it. */
   reply: Promise<Reply> | undefined;
   orphanedMs: number;
+  /** Some other request is keeping time for it. */
+  isFollowed: boolean;
 }
 
 interface BatcherOptions<Load, Reply> {
@@ -38,14 +40,21 @@ export class Batcher<Load, Reply> {
     this.#options = options;
   }
 
-  /** The batch that leaves next. Add to its load before awaiting anything. The request stays alive for the reply. */
+  /** The batch that leaves next. Add to its load before awaiting anything, and await its reply. */
   join(scope: Scope): Joined<Load, Reply> {
-    const filling = this.#filling;
-    const batch = filling ?? { load: this.#options.empty(), reply: undefined, orphanedMs: 0 };
+    if (this.#filling) return { load: this.#filling.load, reply: this.#follow(scope, this.#filling) };
+    const batch = { load: this.#options.empty(), reply: undefined, orphanedMs: 0, isFollowed: false };
     this.#filling = batch;
-    const reply = filling ? this.#follow(scope, batch) : this.#lead(scope, batch, this.#waitMs());
-    scope.ctx.waitUntil(reply);
-    return { load: batch.load, reply };
+    return { load: batch.load, reply: this.#lead(scope, batch, this.#waitMs()) };
+  }
+
+  /** The same, for a request that will not wait. Following a batch is dear, so it does that only if nobody else does. */
+  loadFor(scope: Scope): Load {
+    const filling = this.#filling;
+    if (filling?.isFollowed && Date.now() < filling.orphanedMs) return filling.load;
+    const { load, reply } = this.join(scope);
+    if (filling) scope.ctx.waitUntil(reply);
+    return load;
   }
 
   #waitMs(): number {
@@ -66,10 +75,12 @@ export class Batcher<Load, Reply> {
       return this.#options.send(scope, batch.load);
     });
     batch.reply = reply;
+    scope.ctx.waitUntil(reply);
     return reply;
   }
 
   async #follow(scope: Scope, batch: Batch<Load, Reply>): Promise<Reply> {
+    batch.isFollowed = true;
     for (;;) {
       const awaited = batch.reply as Promise<Reply>;
       let isDead = false;

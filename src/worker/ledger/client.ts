@@ -37,7 +37,7 @@ export async function confirmCaller(scope: Scope, { secretId }: Caller): Promise
 /** Extends the lease of an open record, and moves it to the provider that the record now names. */
 export function renewRecord(scope: Scope, caller: Caller, record: LedgerRecord): void {
   markOpen(record.id);
-  writer.join(scope).load.renewals.push(toRow(record, caller.id));
+  writer.loadFor(scope).renewals.push(toRow(record, caller.id));
 }
 
 /** For a request that turned out to have no key, and so no record. */
@@ -45,17 +45,21 @@ export function dropRecord({ id }: LedgerRecord): void {
   markEnded(id);
 }
 
-/** Writes the finished record, and charges once. Calls waitUntil itself, and never rejects. */
+/**
+ * Writes the finished record and its log line, and charges once. For a key with limits, whose next request has to find this one ended,
+ * it gives something to await, which never rejects.
+ */
 export function settleRecord(
   scope: Scope,
   caller: Caller,
   record: LedgerRecord,
   { stillRunning, capture }: { stillRunning: boolean; capture: Capture | undefined },
-): Promise<unknown> {
+): Promise<unknown> | undefined {
   markEnded(record.id);
   const row: Row = toRow(record, caller.id);
-  const { load, reply } = writer.join(scope);
+  const { load, reply } = caller.limited ? writer.join(scope) : { load: writer.loadFor(scope), reply: undefined };
   load.settles.push(stillRunning ? [...row, true] : row);
+  load.unlogged.push(record);
   if (capture) {
     // In a call of its own: a capture is large, and must never reach the retry queue.
     const exchange = { ...capture, id: record.id, key: record.key, model: record.model };
@@ -69,6 +73,7 @@ export async function rememberStored(scope: Scope, caller: Caller, ids: string[]
   const { load, reply } = writer.join(scope);
   const { model, provider, servedModel } = target;
   load.ownerships.push({ keyId: caller.id, ids, model, provider, servedModel });
+  scope.ctx.waitUntil(reply);
   await reply;
 }
 

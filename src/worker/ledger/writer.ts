@@ -1,6 +1,8 @@
+import type { LedgerRecord } from '../../protocol/record.ts';
 import type { Scope } from '../env.ts';
 import { Batcher, type Joined } from './batcher.ts';
 import { updateCaller } from './known-callers.ts';
+import { logRequest } from './log-line.ts';
 import { sender, updateNotices } from './notices.ts';
 import { queueForRetry } from './retries.ts';
 import { askLedger, writeBatch } from './stub.ts';
@@ -32,11 +34,18 @@ function gapMs(): number {
   return Math.min(MAX_GAP_MS, Math.max(0, openRecords.size - 1) * GAP_PER_REQUEST_MS);
 }
 
-async function send({ env, ctx }: Scope, batch: Batch): Promise<BatchReply | undefined> {
+interface Load extends Batch {
+  /** Logging costs less back to back, so it is done for a whole batch, while that is on its way. */
+  unlogged: LedgerRecord[];
+}
+
+async function send({ env, ctx }: Scope, { unlogged, ...batch }: Load): Promise<BatchReply | undefined> {
   const askedMs = Date.now();
   // An earlier batch could yet arrive after this one. If its request was killed, drains just wait out the lease.
   batch.sender = sender(unanswered++ === 0);
-  const reply = await askLedger(() => writeBatch(env, batch));
+  const answer = askLedger(() => writeBatch(env, batch));
+  for (const record of unlogged.splice(0)) logRequest(record);
+  const reply = await answer;
   unanswered--;
   if (!reply) {
     ctx.waitUntil(queueForRetry(env, batch));
@@ -51,7 +60,7 @@ async function send({ env, ctx }: Scope, batch: Batch): Promise<BatchReply | und
  * This isolate's writes. A call to the ledger costs more than a whole request, so the more requests are open, the
  * further apart the calls go; a lone request waits for nothing. The reply is undefined when the ledger is down.
  */
-export const writer = new Batcher({ empty: emptyBatch, send, gapMs });
+export const writer = new Batcher({ empty: (): Load => ({ ...emptyBatch(), unlogged: [] }), send, gapMs });
 
 /** Has the batch's reply describe a secret's key, and gives its place among the reply's callers. */
 export function askAbout({ load }: Joined<Batch, unknown>, secretId: number): number {

@@ -18,10 +18,10 @@ export interface Call {
   readonly headers: Headers;
   /** Set for a call on a stored response, which has no body to route by. */
   readonly stored: StoredCall | undefined;
-  /** Aborts when the caller leaves. */
-  readonly signal: AbortSignal;
   /** The Worker's invocation ends with this call, and takes with it whatever the call left open. */
   readonly ownsInvocation: boolean;
+  /** Aborts when the caller leaves. */
+  signal(): AbortSignal;
   /** Adds the body's size to `hold` before taking the memory. Throws a GatewayError. */
   readBody(maxBytes: number, hold: BodyHold): Promise<Uint8Array>;
 }

@@ -1,8 +1,11 @@
-import type { GatewayError } from '../errors.ts';
+import { callerLeft, type GatewayError } from '../errors.ts';
+import { LEASE_RENEWAL_MS } from '../ledger/client.ts';
 
 /** After this long without progress, a wait's `onSilence` is called, and then again at each interval. */
 const SILENCE_MS = 2000;
 const SILENCE_INTERVAL_MS = 500;
+/** Listening for the caller's leaving costs a quarter of a bare proxy's request, so a call that is quick does without. */
+const LISTEN_AFTER_MS = 250;
 const NEVER = Number.POSITIVE_INFINITY;
 
 /** One stretch of a request's waiting: for its upload, for a slot, or for one attempt and its reply. */
@@ -83,17 +86,30 @@ export class Deadline {
   abortedBy: GatewayError | undefined;
 
   readonly #renew: () => void;
-  readonly #renewalMs: number;
+  readonly #callerSignal: () => AbortSignal;
+  #listenAtMs: number;
   #renewAtMs: number;
   #wait: Wait | undefined;
   #timer: ReturnType<typeof setTimeout> | null = null;
   #wakeMs = NEVER;
   #isStopped = false;
 
-  constructor(renewalMs: number, renew: () => void) {
+  constructor(callerSignal: () => AbortSignal, renew: () => void) {
+    const now = Date.now();
+    this.#callerSignal = callerSignal;
     this.#renew = renew;
-    this.#renewalMs = renewalMs;
-    this.#renewAtMs = Date.now() + renewalMs;
+    this.#listenAtMs = now + LISTEN_AFTER_MS;
+    this.#renewAtMs = now + LEASE_RENEWAL_MS;
+    this.#arm();
+  }
+
+  /** From now on the request is aborted as soon as its caller leaves. */
+  listenForCaller(): void {
+    if (this.#listenAtMs === NEVER) return;
+    this.#listenAtMs = NEVER;
+    const signal = this.#callerSignal();
+    if (signal.aborted) this.abort(callerLeft());
+    else signal.addEventListener('abort', () => this.abort(callerLeft()));
   }
 
   /** Leaves the last wait as it is, with no clock, and starts the next. */
@@ -120,7 +136,7 @@ export class Deadline {
   }
 
   readonly #arm = (): void => {
-    const wakeMs = Math.min(this.#wait?.dueMs ?? NEVER, this.#renewAtMs);
+    const wakeMs = Math.min(this.#wait?.dueMs ?? NEVER, this.#listenAtMs, this.#renewAtMs);
     if (wakeMs >= this.#wakeMs || this.#isStopped) return;
     if (this.#timer) clearTimeout(this.#timer);
     this.#wakeMs = wakeMs;
@@ -130,9 +146,10 @@ export class Deadline {
   #wake(): void {
     const now = Date.now();
     this.#wakeMs = NEVER;
+    if (now >= this.#listenAtMs) this.listenForCaller();
     this.#wait?.tick(now);
     if (now >= this.#renewAtMs) {
-      this.#renewAtMs = now + this.#renewalMs;
+      this.#renewAtMs = now + LEASE_RENEWAL_MS;
       this.#renew();
     }
     this.#arm();

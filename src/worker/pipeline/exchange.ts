@@ -4,8 +4,7 @@ import type { Target } from '../catalog/route.ts';
 import type { Routes } from '../catalog/routes.ts';
 import { presentedToken } from '../credentials.ts';
 import type { Env, Scope } from '../env.ts';
-import { callerLeft } from '../errors.ts';
-import { LEASE_RENEWAL_MS, renewRecord } from '../ledger/client.ts';
+import { renewRecord } from '../ledger/client.ts';
 import { requestTimeMs } from '../ledger/request-id.ts';
 import type { Caller } from '../ledger/types.ts';
 import { newRecord } from '../observe/blank-record.ts';
@@ -59,12 +58,10 @@ export class Exchange implements Scope {
     this.notes.secrets.push(presentedToken(call.headers) ?? '');
     const userAgent = call.headers.get('user-agent');
     this.record.user_agent = userAgent && this.notes.label(userAgent, PREVIEW_LENGTH);
-    this.deadline = new Deadline(LEASE_RENEWAL_MS, () => {
+    this.deadline = new Deadline(call.signal, () => {
       this.bodyHold.renewedMs = Date.now();
       if (this.verdict) renewRecord(this, this.caller, this.record);
     });
-    if (call.signal.aborted) this.deadline.abort(callerLeft());
-    else call.signal.addEventListener('abort', () => this.deadline.abort(callerLeft()));
   }
 
   get elapsedMs(): number {

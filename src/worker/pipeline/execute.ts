@@ -1,7 +1,9 @@
 // A request's whole way. Each phase is a file of this folder, in this order:
 //   receive.ts ─▶ plan.ts ─▶ admit.ts ─▶ attempts.ts (for each: slot.ts, then a backend) ─▶ the reply ─▶ settle.ts
+import type { Envelope } from '../apis/envelope/envelope.ts';
 import type { Reply, ReplyEnd } from '../backends/backend.ts';
 import { Backends } from '../backends/index.ts';
+import { free } from '../bytes.ts';
 import type { Routes } from '../catalog/routes.ts';
 import type { Scope } from '../env.ts';
 import { asGatewayError, errorBody, type GatewayError } from '../errors.ts';
@@ -29,9 +31,7 @@ export function execute(scope: Scope, call: Call, caller: Caller, routes: Routes
 async function serve(exchange: Exchange): Promise<void> {
   const found = await findReply(exchange);
   const end = 'relay' in found ? await relay(exchange, found) : found;
-  const settled = settle(exchange, end.error);
-  // The next request of a key with limits has to find this one ended.
-  if (exchange.caller.limited) await settled;
+  await settle(exchange, end.error);
   try {
     await end.close();
   } catch {
@@ -43,8 +43,9 @@ async function serve(exchange: Exchange): Promise<void> {
 async function findReply(exchange: Exchange): Promise<Reply | ReplyEnd> {
   let backends: Backends | undefined;
   let reply: Reply | undefined;
+  let envelope: Envelope | null = null;
   try {
-    const envelope = exchange.call.stored ? null : await receive(exchange);
+    if (!exchange.call.stored) envelope = await receive(exchange);
     const plan = await planFor(exchange, envelope);
     admit(exchange, plan, envelope);
     backends = new Backends(exchange, envelope);
@@ -56,15 +57,20 @@ async function findReply(exchange: Exchange): Promise<Reply | ReplyEnd> {
     const error = await admitRefusal(exchange, asGatewayError(exchange.deadline.abortedBy ?? thrown));
     return backends?.failEarlyReply(error) ?? refusal(exchange, error);
   } finally {
-    exchange.bodyHold.release();
+    releaseBody(exchange, envelope, reply);
   }
 }
 
+function releaseBody(exchange: Exchange, envelope: Envelope | null, reply: Reply | undefined): void {
+  exchange.bodyHold.release();
+  // The record may yet need an estimate of the prompt: from a sample, unless it is about to be settled.
+  if (!reply?.isWhole) exchange.notes.prompt?.releaseBody();
+  else if (envelope) exchange.defer(() => free(envelope.bytes));
+}
+
 async function relay(exchange: Exchange, reply: Reply): Promise<ReplyEnd> {
-  const ended = reply.relay();
-  if (!reply.isWhole) exchange.notes.prompt?.releaseBody();
   try {
-    const end = await ended;
+    const end = await reply.relay();
     reportReplyEnd(exchange, reply.status, end.error);
     return end;
   } catch (thrown) {

@@ -3,7 +3,6 @@ import type { LedgerRecord, Outcome } from '../../protocol/record.ts';
 import { BackendError } from '../backends/backend.ts';
 import { CallerStalled, type GatewayError } from '../errors.ts';
 import { dropRecord, settleRecord } from '../ledger/client.ts';
-import { logRequest } from '../ledger/log-line.ts';
 import type { ReplyNotes } from '../observe/notes.ts';
 import { costOf } from '../observe/usage.ts';
 import type { Exchange } from './exchange.ts';
@@ -50,23 +49,22 @@ function finishedRecord(result: Result): LedgerRecord {
   };
 }
 
-/** The last phase, which every request reaches once. Resolves when the ledger has the record, and never rejects. */
+/** The last phase, which every request reaches once. Await it before the caller sees the reply end. It never rejects. */
 export function settle(exchange: Exchange, error: GatewayError | undefined): Promise<unknown> | undefined {
   const { notes, caller } = exchange;
-  exchange.end();
-  if (exchange.admission === 'no_key' && exchange.record.attempts.length === 0) {
-    dropRecord(exchange.record);
-    return undefined;
-  }
   if (error instanceof BackendError) {
     notes.fail(error.code, error.message);
     if (error.unparsable !== undefined) notes.parseError('invalid_json', error.unparsable);
   }
-  const { price } = exchange.target ?? {};
+  const price = exchange.target?.price;
   const record = finishedRecord({ record: exchange.record, notes, error, price, totalMs: exchange.elapsedMs });
-  logRequest(record);
-  return settleRecord(exchange, caller, record, {
-    stillRunning: notes.isStillRunning,
-    capture: exchange.capture?.finish(),
-  });
+  exchange.end();
+  if (exchange.admission !== 'no_key' || record.attempts.length > 0) {
+    return settleRecord(exchange, caller, record, {
+      stillRunning: notes.isStillRunning,
+      capture: exchange.capture?.finish(),
+    });
+  }
+  dropRecord(record);
+  return undefined;
 }

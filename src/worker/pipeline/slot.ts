@@ -76,6 +76,7 @@ export async function waitForSlot(
     ),
     onWaiting(choice) {
       waitingSinceMs ??= Date.now();
+      exchange.deadline.listenForCaller();
       exchange.moveTo(targets[choice] as Target);
     },
   });
