@@ -6,6 +6,7 @@ import { USER_AGENT } from './exchange.ts';
 import type { Findings } from './findings.ts';
 import { overlaps, type Verdict } from './judge.ts';
 import type { Plan } from './plan.ts';
+import { SPARE, SPARE_PRICE } from './setup.ts';
 
 /** A record may be written this long after its reply ends, so a kill within that time may leave it abandoned. */
 const SETTLING_MS = 5000;
@@ -16,6 +17,8 @@ export interface Summary {
   verdict: Verdict | 'violation';
   requestId?: string;
   status: number;
+  /** As the reply named it. */
+  provider?: string;
   reachedProvider: boolean;
   startedAt: number;
   endedAt: number;
@@ -39,6 +42,11 @@ function faultIn(record: LedgerRecord, summary: Summary, wasKilled: boolean): st
   if (record.outcome === 'abandoned') return wasKilled ? undefined : 'a record was abandoned with no restart';
   if (!possibleOutcomes(summary).includes(record.outcome)) return `the outcome of "${verdict}" was ${record.outcome}`;
   if (status && record.status !== status) return "a record's status was not its reply's";
+  if (summary.provider && record.provider !== summary.provider) return "a record's provider was not its reply's";
+  const atSparePrice = ((record.usage.total_tokens.value ?? 0) * SPARE_PRICE.input) / 1e6;
+  const paidSparePrice = Math.abs((record.cost_usd.value ?? -1) - atSparePrice) < 1e-9;
+  if (verdict === 'right' && paidSparePrice !== (record.provider === SPARE))
+    return "a record's price was not its provider's";
   const { value, source } = record.usage.output_tokens;
   const hasUsage = value === plan.tokenCount && source === 'provider_reported';
   return verdict === 'right' && !hasUsage ? "a record's usage was not the provider's" : undefined;

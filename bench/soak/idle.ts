@@ -20,7 +20,9 @@ async function stillHeld({ gateway: { admin } }: Cluster, provider: SoakProvider
   for (const { name, running, reserved_tokens } of keys) {
     counts.push([`slots of the key ${name}`, running], [`tokens reserved by the key ${name}`, reserved_tokens]);
   }
-  for (const { name, running } of providers) counts.push([`requests open on ${name}`, running]);
+  for (const { name, running, waiting, up } of providers) {
+    counts.push([`requests open on ${name}`, running], [`in line for ${name}`, waiting], [`${name} down`, Number(!up)]);
+  }
   return counts.filter(([, count]) => count !== 0).map(([what, count]) => `${count} ${what}`);
 }
 

@@ -1,10 +1,11 @@
 // Whether a reply was right, or an error that what was done to the request accounts for.
 import { readAnswer } from '../traffic/answer.ts';
+import type { Ailments } from './ailments.ts';
 import type { Outage } from './cluster.ts';
 import type { Exchange } from './exchange.ts';
 import { type Fault, tokensOf } from './plan.ts';
-import { VISIT_HEADER, type Visit } from './provider.ts';
-import { FLICKERING_MODEL, isNormalized, usesRunner } from './setup.ts';
+import { OLLAMA, VISIT_HEADER, type Visit } from './provider.ts';
+import { AILING, FLICKERING_MODEL, isRunnerProvider, SPARE, usesRunner } from './setup.ts';
 
 export type Verdict =
   'right' | "provider's fault relayed" | 'honest error' | 'refused by a limit' | 'caller left' | 'cut by a restart';
@@ -24,10 +25,37 @@ interface Luck {
   gatewayKilled: boolean;
   runnerKilled: boolean;
   drained: boolean;
+  /** Of the members of the request's model: all were frozen, or all were sick in some way. */
+  allFrozen: boolean;
+  allSick: boolean;
 }
 
+/** A frozen member may hold a caller for 10 s. */
+const FROZEN_WAIT_MS = 10_000;
+
+const endedAtRunner = ({ visits }: Exchange): boolean => visits.at(-1)?.provider === OLLAMA;
+
 function providerWasGood({ plan, visits }: Exchange): boolean {
+  if (visits.at(-1)?.ailment) return false;
   return plan.fault === 'none' || plan.fault === 'drip' || (plan.fault === 'busy once' && visits.length > 1);
+}
+
+function checkPlan({ plan, reply, visits, left, startedAt, endedAt }: Exchange, luck: Luck): void {
+  const reachedSpare = visits.some(({ provider }) => provider === SPARE);
+  demand(!reachedSpare || plan.key !== 'confined', 'a key reached a fallback that it may not use');
+  const triedAll = AILING.every((name) => visits.some(({ provider }) => provider === name));
+  const hadCause = luck.allSick || triedAll || visits.length > 1;
+  demand(!reachedSpare || hadCause, 'a fallback was used beside a healthy member');
+  const served = visits.find(({ id }) => id === reply.headers[VISIT_HEADER]);
+  demand(!served || reply.headers['x-iop-provider'] === served.provider, 'a reply named another provider than its own');
+  if (plan.model !== 'ailing' || left || luck.gatewayKilled) return;
+  const mayFallBack = plan.key !== 'confined' && plan.fault === 'none' && reply.status >= 502;
+  demand(!mayFallBack, 'a request failed beside a healthy fallback');
+  const frozenVisits = visits.filter(({ ailment }) => ailment === 'frozen').length;
+  demand(
+    endedAt - startedAt < FROZEN_WAIT_MS * Math.max(1, frozenVisits),
+    'a caller waited too long for a frozen member',
+  );
 }
 
 function checkVisits({ plan, reply, visits }: Exchange, luck: Luck): void {
@@ -38,10 +66,17 @@ function checkVisits({ plan, reply, visits }: Exchange, luck: Luck): void {
   demand(plan.mistake === 'none' || visits.length === 0, 'a bad request reached a provider');
   const couldFailOver = plan.route === 'pool' && plan.fault.startsWith('busy') && !luck.drained;
   demand(!couldFailOver || visits.length !== 1 || reply.status === 0, 'a busy provider was not failed over');
-  if (visits.length < 2 || (luck.runnerKilled && isNormalized(plan.route))) return;
-  demand(new Set(visits.map(({ provider }) => provider)).size === visits.length, 'one provider was called twice');
+  if (visits.length < 2) return;
+  // A run may go to one more of its provider's runners, and so may a tunnelled call whose runner was lost.
+  const mayRepeat = (name: string): boolean => name === OLLAMA || (luck.runnerKilled && plan.route === 'tunnel');
+  for (const [name, { length }] of Map.groupBy(visits, ({ provider }) => provider)) {
+    demand(length <= (mayRepeat(name) ? 2 : 1), 'one provider was called too often');
+  }
+  if (luck.runnerKilled) return;
   // A reset can overtake the reply's first bytes, and is then a failed connection.
-  demand([...RETRIED, 'reset midway'].includes(plan.fault), 'work that may have run was sent again');
+  const allowsFailover = ({ ailment }: Visit): boolean =>
+    ailment ? ailment !== 'crashed' : [...RETRIED, 'reset midway'].includes(plan.fault);
+  demand(visits.slice(0, -1).every(allowsFailover), 'work that may have run was sent again');
 }
 
 function judgeRelayed(exchange: Exchange, visit: Visit | undefined, luck: Luck): Verdict {
@@ -80,18 +115,20 @@ function judgeRebuilt(exchange: Exchange, luck: Luck): Verdict {
 }
 
 /** The statuses of IOP's own errors that this request has given cause for. */
-function justifiedStatuses({ plan, visits }: Exchange, luck: Luck): number[] {
-  const { fault, route, mistake, model } = plan;
+function justifiedStatuses(exchange: Exchange, luck: Luck): number[] {
+  const { plan, visits } = exchange;
+  const { fault, mistake, model } = plan;
   const reached = visits.length > 0;
   const causes: [cause: boolean, ...statuses: number[]][] = [
     [mistake === 'broken json', 400],
     [mistake === 'unknown model' || model === FLICKERING_MODEL, 404],
     [fault.startsWith('hang'), 504],
     [reached && /^(reset|not http)/.test(fault), 502],
-    [reached && isNormalized(route) && /^(end|garbage|status 500)/.test(fault), 502],
-    [reached && isNormalized(route) && fault === 'status 400', 400],
-    [reached && isNormalized(route) && fault.startsWith('busy'), 503],
+    [endedAtRunner(exchange) && /^(end|garbage|status 500)/.test(fault), 502],
+    [endedAtRunner(exchange) && fault === 'status 400', 400],
+    [endedAtRunner(exchange) && fault.startsWith('busy'), 503],
     [luck.runnerKilled, 502, 503],
+    [luck.allFrozen || visits.some(({ ailment }) => ailment === 'dead' || ailment === 'frozen'), 502],
   ];
   return causes.flatMap(([cause, ...statuses]) => (cause ? statuses : []));
 }
@@ -102,7 +139,7 @@ function judgeOwnError(exchange: Exchange, luck: Luck): Verdict {
   if (!reply.complete) {
     if (luck.gatewayKilled) return 'cut by a restart';
     // A reply that breaks soon after it begins can reach the caller as the break alone.
-    const hadBegun = reply.status === 0 && !isNormalized(plan.route) && visits.at(-1)?.status;
+    const hadBegun = reply.status === 0 && !endedAtRunner(exchange) && visits.at(-1)?.status;
     demand(
       hadBegun && (luck.runnerKilled || /^(reset|hang) midway/.test(plan.fault)),
       'the connection broke with no cause',
@@ -120,9 +157,12 @@ function judgeOwnError(exchange: Exchange, luck: Luck): Verdict {
 }
 
 /** Throws the violation, or a SyntaxError for a reply of IOP's own that is not JSON. */
-export function judge(exchange: Exchange, outages: Outage[]): Verdict {
+export function judge(exchange: Exchange, outages: Outage[], ailments: Ailments): Verdict {
   const { plan, reply, visits, startedAt, endedAt } = exchange;
+  const members = plan.model === 'ailing' ? AILING : [];
   const luck = {
+    allFrozen: members.length > 0 && members.every((name) => ailments.touched(name, startedAt, endedAt, 'frozen')),
+    allSick: members.every((name) => ailments.touched(name, startedAt, endedAt)),
     gatewayKilled: overlaps(outages, 'gateway', startedAt, endedAt),
     runnerKilled: usesRunner(plan.route) && overlaps(outages, 'runner', startedAt, endedAt),
     drained: overlaps(outages, 'pool', startedAt, endedAt),
@@ -130,6 +170,7 @@ export function judge(exchange: Exchange, outages: Outage[]): Verdict {
   demand(!reply.hung, 'the caller hung');
   demand(reply.status === 0 || reply.requestId, 'a reply had no request id');
   checkVisits(exchange, luck);
+  checkPlan(exchange, luck);
   const visitId = reply.headers[VISIT_HEADER];
   if (visitId)
     return judgeRelayed(
@@ -137,6 +178,7 @@ export function judge(exchange: Exchange, outages: Outage[]): Verdict {
       visits.find(({ id }) => id === visitId),
       luck,
     );
-  if (reply.status === 200 && isNormalized(plan.route)) return judgeRebuilt(exchange, luck);
+  if (reply.status === 200 && isRunnerProvider(`${reply.headers['x-iop-provider']}`))
+    return judgeRebuilt(exchange, luck);
   return judgeOwnError(exchange, luck);
 }

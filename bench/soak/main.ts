@@ -16,8 +16,10 @@ const flags = program
   .parse()
   .opts<SoakSettings & { json: boolean }>();
 
-function print({ seconds, verdicts, records, memory, violations }: SoakReport): void {
-  console.log(`Seed ${flags.seed}, ${seconds} s\n${formatFigures({ ...verdicts, records })}`);
+function print({ seconds, verdicts, servedByFallback, records, memory, violations }: SoakReport): void {
+  console.log(
+    `Seed ${flags.seed}, ${seconds} s\n${formatFigures({ ...verdicts, 'served by a fallback': servedByFallback, records })}`,
+  );
   console.log(`Memory after 60% of the requests\n${formatFigures(rounded({ ...memory.midway }))}`);
   console.log(`Memory at the end\n${formatFigures(rounded({ ...memory.end }))}`);
   for (const [kind, { count, examples }] of Object.entries(violations)) {

@@ -2,7 +2,7 @@ import type { Call } from '../rig/caller.ts';
 import { seeded } from '../traffic/random.ts';
 import { type TextApi, textCall } from '../traffic/requests.ts';
 import { code, english, korean } from '../traffic/texts.ts';
-import { FLICKERING_MODEL, hasty, isNormalized, type KeyName, type Route } from './setup.ts';
+import { FLICKERING_MODEL, hasty, type KeyName, mayBeNormalized, type Route } from './setup.ts';
 
 // Each table gives how often its rows are chosen, in proportion.
 
@@ -26,8 +26,25 @@ export type Fault = keyof typeof FAULTS;
 
 const CALLERS = { reads: 88, 'reads slowly': 3, 'leaves early': 4, 'leaves midway': 5 };
 const MISTAKES = { none: 98, 'broken json': 1, 'unknown model': 1 };
-const ROUTES: Record<Route, number> = { direct: 40, pool: 20, tunnel: 15, queued: 10, unqueued: 15 };
-const KEYS: Record<KeyName, number> = { open: 64, budget: 25, narrow: 6, paced: 3, poor: 2 };
+const ROUTES: Record<Route, number> = {
+  direct: 25,
+  pool: 15,
+  tunnel: 12,
+  queued: 9,
+  unqueued: 12,
+  ailing: 17,
+  mixed: 10,
+};
+const KEYS: Record<KeyName, number> = {
+  open: 40,
+  urgent: 8,
+  patient: 8,
+  confined: 8,
+  budget: 25,
+  narrow: 6,
+  paced: 3,
+  poor: 2,
+};
 
 const LONGEST_PROMPT_BYTES = 200_000;
 const TEXTS = [english, korean, code].map((text) => text(LONGEST_PROMPT_BYTES));
@@ -56,7 +73,7 @@ export function planOf(seed: string, number: number): Plan {
     number,
     route,
     model: fault.startsWith('hang') ? hasty(route) : flickers ? FLICKERING_MODEL : route,
-    api: random.weighted({ chat: 5, responses: 2, messages: 2, completions: isNormalized(route) ? 0 : 1 }),
+    api: random.weighted({ chat: 5, responses: 2, messages: 2, completions: mayBeNormalized(route) ? 0 : 1 }),
     stream: random.below(2) === 0,
     key: random.weighted(KEYS),
     mistake: random.weighted(MISTAKES),

@@ -2,20 +2,26 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { listen } from '../../test/support/http.ts';
+import { TEST_PROMPT } from '../../test/support/provider.ts';
 import { atEnd } from '../rig/cleanup.ts';
 import { seeded, seededBytes } from '../traffic/random.ts';
 import { ollamaStream, streamedReply, wholeReply } from '../traffic/replies.ts';
 import { SERVED_MODEL } from '../traffic/requests.ts';
+import type { Ailment, Ailments } from './ailments.ts';
 import { callOf, numberIn, type Plan, promptOf, tokensOf } from './plan.ts';
-import { isNormalized } from './setup.ts';
 
 /** Marks a reply as the provider's own, and says to which call. */
 export const VISIT_HEADER = 'x-soak-visit';
+
+/** The one backend behind every runner provider. */
+export const OLLAMA = 'ollama';
 
 /** One call that reached a provider, and what the provider did. */
 export interface Visit {
   id: string;
   provider: string;
+  /** What was wrong with the provider itself, whatever the request's plan. */
+  ailment: Ailment | undefined;
   requestIsIntact: boolean;
   status?: number;
   sent: Buffer[];
@@ -50,8 +56,8 @@ function dripped(bytes: Buffer, seed: string): Buffer[] {
   return ends.map((end, index) => bytes.subarray(ends[index - 1] ?? 0, end));
 }
 
-function performanceOf(plan: Plan, isFirstVisit: boolean): Performance {
-  const write = isNormalized(plan.route) ? ollamaStream : (plan.stream ? streamedReply : wholeReply)[plan.api];
+function performanceOf(plan: Plan, visit: Visit, isFirstVisit: boolean): Performance {
+  const write = visit.provider === OLLAMA ? ollamaStream : (plan.stream ? streamedReply : wholeReply)[plan.api];
   const { contentType, parts } = write(tokensOf(plan));
   const good: Performance = { status: 200, contentType, parts, ending: 'end' };
   const bytes = Buffer.concat(parts);
@@ -61,6 +67,7 @@ function performanceOf(plan: Plan, isFirstVisit: boolean): Performance {
     const body = Buffer.from(JSON.stringify({ error: `refused ${plan.number}` }));
     return { status, contentType: 'application/json', parts: [body], ending: 'end' };
   };
+  if (visit.ailment) return refusal(visit.ailment === 'crashed' ? 500 : 503);
   switch (plan.fault) {
     case 'drip':
       return { ...good, parts: dripped(bytes, `drip ${plan.number}`) };
@@ -88,10 +95,11 @@ function performanceOf(plan: Plan, isFirstVisit: boolean): Performance {
 }
 
 async function perform({ plan, visits }: Pending, visit: Visit, response: ServerResponse): Promise<unknown> {
-  if (plan.fault === 'hang at once') return;
-  if (plan.fault === 'reset at once') return response.socket?.resetAndDestroy();
-  if (plan.fault === 'not http') return response.socket?.end('this is not HTTP\r\n\r\n');
-  const { status, contentType, parts, ending } = performanceOf(plan, visits[0] === visit);
+  const fault = visit.ailment ?? plan.fault;
+  if (fault === 'hang at once' || fault === 'frozen') return;
+  if (fault === 'reset at once' || fault === 'dead') return response.socket?.resetAndDestroy();
+  if (fault === 'not http') return response.socket?.end('this is not HTTP\r\n\r\n');
+  const { status, contentType, parts, ending } = performanceOf(plan, visit, visits[0] === visit);
   const isSlow = plan.fault === 'drip' || plan.caller.startsWith('leaves');
   const length = parts.length === 1 && ending === 'end' ? { 'content-length': parts[0]?.length } : {};
   visit.status = status;
@@ -107,27 +115,39 @@ async function perform({ plan, visits }: Pending, visit: Visit, response: Server
   if (ending === 'reset') await sleep(2).then(() => response.socket?.resetAndDestroy());
 }
 
-function isIntact(plan: Plan, body: Buffer): boolean {
-  if (isNormalized(plan.route)) return JSON.parse(body.toString()).messages.at(-1).content === promptOf(plan);
+function isIntact(plan: Plan, provider: string, body: Buffer): boolean {
+  if (provider === OLLAMA) return JSON.parse(body.toString()).messages.at(-1).content === promptOf(plan);
   return body.equals(callOf(plan, SERVED_MODEL).body);
 }
 
-export async function startSoakProvider(): Promise<SoakProvider> {
+/** A probe or a test call of the gateway's or a runner's own. A crashed engine still answers probes. */
+function answerCheck(provider: string, ailment: Ailment | undefined, response: ServerResponse): unknown {
+  if (ailment === 'frozen') return;
+  if (ailment === 'dead') return response.socket?.resetAndDestroy();
+  if (ailment) return response.writeHead(ailment === 'crashed' ? 500 : 503).end();
+  return response.end(`${JSON.stringify(provider === OLLAMA ? { models: [], done: true } : { data: [] })}\n`);
+}
+
+export async function startSoakProvider(ailments: Ailments): Promise<SoakProvider> {
   const pending = new Map<number, Pending>();
   let open = 0;
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
-    if (request.method === 'GET') return response.end(JSON.stringify({ data: [{ id: SERVED_MODEL }] }));
+    const provider = request.url?.split('/')[1] ?? '';
+    const ailment = ailments.of(provider);
+    if (request.method === 'GET') return answerCheck(provider, ailment === 'crashed' ? undefined : ailment, response);
     open++;
     response.on('close', () => open--);
     const chunks = await request.toArray().catch(() => []);
     const body = Buffer.concat(chunks);
+    if (body.includes(TEST_PROMPT)) return answerCheck(provider, ailment, response);
     const call = pending.get(numberIn(body.toString('latin1', 0, 100)));
     if (!call) return response.destroy();
     const visit: Visit = {
       id: `${call.plan.number}.${call.visits.length}`,
-      provider: request.url?.split('/')[1] ?? '',
-      requestIsIntact: isIntact(call.plan, body),
+      provider,
+      ailment,
+      requestIsIntact: isIntact(call.plan, provider, body),
       sent: [],
       endedCleanly: false,
     };

@@ -6,6 +6,9 @@ import { SERVED_MODEL } from '../traffic/requests.ts';
 
 export const POOL = ['pool-a', 'pool-b'];
 export const POOL_SLOTS = 4;
+/** These take turns at being sick. Their model falls back to `SPARE`, which not every key may use. */
+export const AILING = ['ailing-a', 'ailing-b'];
+export const SPARE = 'spare';
 const RUNNER_SLOTS = 8;
 const HASTY_TIMEOUT_S = 0.4;
 
@@ -16,11 +19,14 @@ const ROUTES = {
   tunnel: ['tunnel'],
   queued: ['queued'],
   unqueued: ['unqueued'],
+  ailing: AILING,
+  mixed: ['mixed-gpu', 'mixed-office'],
 };
 export type Route = keyof typeof ROUTES;
 
-export const isNormalized = (route: Route): boolean => route === 'queued' || route === 'unqueued';
-export const usesRunner = (route: Route): boolean => route === 'tunnel' || isNormalized(route);
+export const isRunnerProvider = (name = ''): boolean => /^(queued|unqueued|mixed-office)/.test(name);
+export const mayBeNormalized = (route: Route): boolean => ROUTES[route].some((name) => isRunnerProvider(name));
+export const usesRunner = (route: Route): boolean => route === 'tunnel' || mayBeNormalized(route);
 
 /**
  * Every model and provider has a twin with short timeouts, which takes the calls whose provider will hang.
@@ -33,6 +39,9 @@ export const FLICKERING_MODEL = 'flickering';
 
 export const KEYS = {
   open: {},
+  urgent: { priority: 'high' },
+  patient: { priority: 'low' },
+  confined: { models: [...Object.keys(ROUTES).flatMap((route) => [route, hasty(route)]), FLICKERING_MODEL] },
   budget: { budget_tokens: 1e12, budget_usd: 1e6 },
   narrow: { concurrency: 3 },
   paced: { rpm: 120, tpm: 1e6 },
@@ -42,11 +51,15 @@ export type KeyName = keyof typeof KEYS;
 
 type ProviderInput = NonNullable<CatalogInput['providers']>[string];
 
-function provider(route: Route, url: string): ProviderInput {
-  if (route === 'tunnel') return { type: 'openai', via: 'runner' };
-  if (isNormalized(route)) return { type: 'runner', dispatch: route === 'queued' ? 'queue' : 'direct' };
-  return { type: 'openai', url, max_concurrency: route === 'pool' ? POOL_SLOTS : undefined };
+function provider(name: string, url: string): ProviderInput {
+  if (name === 'tunnel') return { type: 'openai', via: 'runner' };
+  if (isRunnerProvider(name)) return { type: 'runner', dispatch: name === 'unqueued' ? 'direct' : 'queue' };
+  const isLimited = [...POOL, 'ailing-a', 'mixed-gpu'].includes(name);
+  return { type: 'openai', url, max_concurrency: isLimited ? POOL_SLOTS : undefined };
 }
+
+/** In USD a million tokens, and unlike any other, so that a record's cost shows whose price was used. */
+export const SPARE_PRICE = { input: 50, output: 50 };
 
 /** Prices, weights and one model change from each version to the next. */
 export function catalogVersion(version: number, origin: string): CatalogInput {
@@ -56,7 +69,7 @@ export function catalogVersion(version: number, origin: string): CatalogInput {
     for (const [twin, timeoutS] of [[String, 30] as const, [hasty, HASTY_TIMEOUT_S] as const]) {
       const timeouts = { first_byte_timeout_s: timeoutS, idle_timeout_s: timeoutS, queue_timeout_s: 30 };
       for (const name of names)
-        providers[twin(name)] = { ...provider(route, `${origin}/${twin(name)}/v1`), ...timeouts };
+        providers[twin(name)] = { ...provider(name, `${origin}/${twin(name)}/v1`), ...timeouts };
       const targets = names.map((name, index) => ({
         provider: twin(name),
         model: SERVED_MODEL,
@@ -65,6 +78,9 @@ export function catalogVersion(version: number, origin: string): CatalogInput {
       models[twin(route)] = { targets, price: { input: 0.1 * (1 + (version % 3)), output: 0.3 } };
     }
   }
+  providers[SPARE] = provider(SPARE, `${origin}/${SPARE}/v1`);
+  models[SPARE] = { targets: [{ provider: SPARE, model: SERVED_MODEL }], price: SPARE_PRICE };
+  if (models.ailing) models.ailing.fallbacks = [SPARE];
   // Each of the pool's providers can also be called alone.
   for (const name of POOL) models[name] = { targets: [{ provider: name, model: SERVED_MODEL }] };
   if (version % 2 && models.direct) models[FLICKERING_MODEL] = models.direct;
@@ -78,5 +94,9 @@ export function runnerPlans(origin: string): RunnerPlan[] {
     backends: { [SERVED_MODEL]: { adapter: 'ollama', url: `${origin}/ollama`, concurrency: RUNNER_SLOTS } },
     tunnels: Object.fromEntries(withTwins(['tunnel']).map((name) => [name, { url: `${origin}/${name}/v1` }])),
   };
-  return ['one', 'two'].map((name) => ({ name, providers: withTwins(['tunnel', 'queued', 'unqueued']), config }));
+  return ['one', 'two'].map((name) => ({
+    name,
+    providers: withTwins(['tunnel', 'queued', 'unqueued', 'mixed-office']),
+    config,
+  }));
 }

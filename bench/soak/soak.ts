@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../test/support/http.ts';
 import { describeReply } from '../rig/caller.ts';
+import { Ailments } from './ailments.ts';
 import { auditLedger, type Summary } from './audit.ts';
 import { Cluster } from './cluster.ts';
 import { exchange } from './exchange.ts';
@@ -10,7 +11,7 @@ import { judge } from './judge.ts';
 import { checkFlat, type Memory, readMemory } from './memory.ts';
 import { type Plan, planOf } from './plan.ts';
 import { type SoakProvider, startSoakProvider } from './provider.ts';
-import { POOL, POOL_SLOTS } from './setup.ts';
+import { POOL, POOL_SLOTS, SPARE } from './setup.ts';
 
 const REQUESTS_PER_CATALOG = 250;
 
@@ -25,6 +26,7 @@ export interface SoakSettings {
 export interface SoakReport {
   seconds: number;
   verdicts: Record<string, number>;
+  servedByFallback: number;
   records: number;
   memory: { midway: Memory; end: Memory };
   violations: Findings['byKind'];
@@ -33,12 +35,14 @@ export interface SoakReport {
 class Soak {
   readonly findings = new Findings();
   readonly summaries: Summary[] = [];
+  readonly #ailments: Ailments;
   readonly #settings: SoakSettings;
   readonly #cluster: Cluster;
   readonly #provider: SoakProvider;
   #next = 0;
 
-  constructor(settings: SoakSettings, cluster: Cluster, provider: SoakProvider) {
+  constructor(settings: SoakSettings, cluster: Cluster, provider: SoakProvider, ailments: Ailments) {
+    this.#ailments = ailments;
     this.#settings = settings;
     this.#cluster = cluster;
     this.#provider = provider;
@@ -82,26 +86,33 @@ class Soak {
     const { reply, visits, startedAt, endedAt } = done;
     let verdict: Summary['verdict'] = 'violation';
     try {
-      verdict = judge(done, this.#cluster.outages);
+      verdict = judge(done, this.#cluster.outages, this.#ailments);
     } catch (error) {
-      const seen = { ...plan, providers: visits.map(({ provider }) => provider), ms: Math.round(endedAt - startedAt) };
+      const seen = {
+        ...plan,
+        providers: visits.map(({ provider, ailment }) => [provider, ailment].join(' ').trim()),
+        ms: Math.round(endedAt - startedAt),
+      };
       const kind = error instanceof SyntaxError ? "a reply of IOP's own was not JSON" : (error as Error).message;
       this.findings.add(kind, `${JSON.stringify(seen)} got ${describeReply(reply)}`);
     }
     const { requestId, status } = reply;
     const reachedProvider = visits.length > 0;
-    this.summaries[plan.number] = { plan, verdict, requestId, status, reachedProvider, startedAt, endedAt };
+    const provider = reply.headers['x-iop-provider']?.toString();
+    this.summaries[plan.number] = { plan, verdict, requestId, status, provider, reachedProvider, startedAt, endedAt };
   }
 }
 
 /** All kills come in the first 40% of the requests, which leaves the same processes to show whether memory is flat. */
 export async function soak(settings: SoakSettings): Promise<SoakReport> {
   const startedAt = performance.now();
-  const provider = await startSoakProvider();
+  const ailments = new Ailments();
+  const provider = await startSoakProvider(ailments);
   const cluster = new Cluster(provider.origin);
   await cluster.start();
-  const run = new Soak(settings, cluster, provider);
+  const run = new Soak(settings, cluster, provider, ailments);
   const { findings, summaries } = run;
+  const inflicting = ailments.inflict(settings.seed);
 
   await run.sendUpTo(
     0.2,
@@ -116,6 +127,8 @@ export async function soak(settings: SoakSettings): Promise<SoakReport> {
   await run.sendUpTo(1);
   const end = await readMemory(cluster);
   checkFlat(midway, end, findings);
+  ailments.stop();
+  await inflicting;
 
   const checkIdle = async (): Promise<void> => {
     const held = await leftHeld(cluster, provider);
@@ -131,6 +144,7 @@ export async function soak(settings: SoakSettings): Promise<SoakReport> {
   return {
     seconds: Math.round((performance.now() - startedAt) / 1000),
     verdicts: Object.fromEntries([...byVerdict].map(([verdict, { length }]) => [verdict, length])),
+    servedByFallback: summaries.filter(({ provider }) => provider === SPARE).length,
     records,
     memory: { midway, end },
     violations: findings.byKind,

@@ -42,7 +42,14 @@ function callOf(request: Request, id: string, path: string, query: string, route
   return { id, endpoint, method, query, headers, stored, signal, ownsInvocation: true, readBody: body };
 }
 
-async function answer(scope: Scope, request: Request, target: string): Promise<Response> {
+/** Without this, a caller who leaves during the wait would take the request down before it has a record. */
+function outlastCaller<T>({ ctx }: Scope, value: T | Promise<T>): T | Promise<T> {
+  if (value instanceof Promise) ctx.waitUntil(value.catch(() => {}));
+  return value;
+}
+
+/** Serves everything under /v1. `target` is the rest of the URL, query included. */
+export async function serveV1(scope: Scope, request: Request, target: string): Promise<Response> {
   const id = newRequestId();
   const { method, headers } = request;
   const queryAt = target.indexOf('?');
@@ -53,13 +60,13 @@ async function answer(scope: Scope, request: Request, target: string): Promise<R
   let response: Response;
   try {
     if (!scope.env.IOP_ADMIN_TOKEN) throw notConfigured();
-    routes = await loadCatalog(scope.env, scope.ctx);
+    routes = await outlastCaller(scope, loadCatalog(scope.env, scope.ctx));
     if (method === 'OPTIONS') {
       response = preflight(headers);
     } else if (method === 'GET' && (path === 'models' || path.startsWith('models/'))) {
       response = await listModels(scope, headers, await authenticateNow(scope, headers), routes, path.slice(7));
     } else {
-      const caller = await authenticate(scope, headers);
+      const caller = await outlastCaller(scope, authenticate(scope, headers));
       response = await execute(scope, callOf(request, id, path, query, routes), caller, routes);
       if (response.status >= 400) await discardBody(request);
       return allowOrigin(response, headers, routes);
@@ -72,12 +79,4 @@ async function answer(scope: Scope, request: Request, target: string): Promise<R
   response.headers.set('x-iop-request-id', id);
   response.headers.set('x-request-id', id);
   return routes ? allowOrigin(response, headers, routes) : response;
-}
-
-/** Serves everything under /v1. `target` is the rest of the URL, query included. */
-export function serveV1(scope: Scope, request: Request, target: string): Promise<Response> {
-  const response = answer(scope, request, target);
-  // Without this, a caller who leaves while its key is being checked would leave no record.
-  scope.ctx.waitUntil(response);
-  return response;
 }
