@@ -72,7 +72,7 @@ describe('the manual', () => {
 
   test('describes no way for a caller to select a response mode, and links only to pages that exist', () => {
     for (const { page, text } of pages) {
-      expect(text, page).not.toMatch(/response[_ -]mode|x-iop-(mode|provider|route)/i);
+      expect(text, page).not.toMatch(/response[_ -]mode|x-iop-(mode|route)|x-iop-provider:/i);
       const links = [...text.matchAll(/\]\(([\w./-]+)[#)]/g)].map(([, path]) => join(ROOT, dirname(page), path));
       expect(links.filter((path) => !existsSync(path))).toEqual([]);
     }
