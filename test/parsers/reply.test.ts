@@ -9,7 +9,7 @@ vi.mock('../../src/worker/ledger/notices.ts', () => ({ traceKey: () => 'key' }))
 
 const READERS = {
   events: (endpoint, notes) => eventStreamReader(notes, dialectFor(endpoint, notes)),
-  json: (endpoint, notes) => jsonReader(endpoint, notes, dialectFor(endpoint, notes)),
+  json: (endpoint, notes) => jsonReader(endpoint, notes, dialectFor(endpoint, notes), () => true),
   error: (_, notes) => errorReader(notes),
 };
 

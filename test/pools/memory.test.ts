@@ -111,3 +111,18 @@ test('a caller who reads slowly is not cut', async () => {
   await once(response, 'close');
   expect([response.complete, (await pool.gateway.recordOf(response)).outcome]).toEqual([true, 'ok']);
 });
+
+test("one key's large runs fail when they pass its share, and other keys' do not", async () => {
+  const pool = await startPool({ office: { type: 'runner' } });
+  const calls = [];
+  pool.office.ollama.answer = (call) => {
+    calls.push(call);
+    for (let megabytes = 0; megabytes < 15; megabytes++) call.say('x'.repeat(MIB));
+  };
+  const replies = times(3, () => pool.ask());
+  expect((await Promise.race(replies)).json().error.code).toBe('overloaded');
+  pool.office.ollama.answer = (call) => call.finish('y'.repeat(2 * MIB));
+  expect((await pool.ask('hi', { key: await pool.gateway.newKey('bystander') })).status).toBe(200);
+  for (const call of calls) call.finish();
+  expect((await Promise.all(replies)).map(({ status }) => status)).toContain(200);
+});

@@ -1,10 +1,9 @@
 import type { DoctorCheck } from '../../protocol/admin/providers.ts';
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
-import { encodeText } from '../bytes.ts';
 import { isSuspicious } from '../capacity/outages.ts';
 import type { Env } from '../env.ts';
-import { hasErrorEvent } from '../providers/test-call.ts';
-import { callProvider, credentialHeaders, discard } from '../providers/transport.ts';
+import { CHAT_PATH, hasErrorEvent, postOwn } from '../providers/test-call.ts';
+import { discard } from '../providers/transport.ts';
 
 const TIMEOUT_MS = 60_000;
 const MAX_READ_CHARS = 1_000_000;
@@ -26,20 +25,10 @@ const untested = (reason: string, isSuspect = false): StreamResult => ({
 });
 
 async function timeStream(env: Env, name: string, provider: OpenAiProvider, model: string): Promise<StreamResult> {
-  const path = 'chat/completions';
   const messages = [{ role: 'user', content: 'Count from 1 to 40.' }];
   const startedMs = Date.now();
-  const response = await callProvider(env, name, provider, {
-    method: 'POST',
-    path,
-    headers: {
-      ...credentialHeaders(env, name, provider, path),
-      'content-type': 'application/json',
-      'accept-encoding': 'identity',
-    },
-    body: [encodeText(JSON.stringify({ model, messages, max_tokens: TOKENS, stream: true }))],
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  });
+  const body = { model, messages, max_tokens: TOKENS, stream: true };
+  const response = await postOwn(env, name, provider, CHAT_PATH, body, AbortSignal.timeout(TIMEOUT_MS));
   if (!response.ok || !response.body) {
     discard(response);
     return untested(`a chat call to ${model} was answered with ${response.status}.`, isSuspicious(response.status));

@@ -10,6 +10,7 @@ import { messagesDialect } from './messages/read.ts';
 import { responsesDialect } from './responses/read.ts';
 
 const MAX_PARSED_BYTES = 4 * MIB;
+const MAX_ERROR_BYTES = MIB;
 const EDGE_BYTES = 4096;
 
 /** Is shown a provider's reply, to take notes. It may not keep the bytes, and whatever they are it does not throw. */
@@ -77,44 +78,55 @@ function usageNear(edge: Uint8Array): unknown {
   }
 }
 
-/** Reads a JSON reply whole up to `maxBytes`, and past that only its two ends. */
-function documentReader(notes: ReplyNotes, maxBytes: number, read: (text: string) => void): ReplyReader {
+/** Says whether there is memory for a reply of this size. */
+type MayHold = (bytes: number) => boolean;
+
+/** Reads a JSON reply whole while it may be held, and past that only its two ends. */
+function documentReader(notes: ReplyNotes, mayHold: MayHold, read: (text: string) => void): ReplyReader {
   let chunks: Uint8Array[] = [];
   let size = 0;
-  let identity: Uint8Array | undefined;
+  let head: Uint8Array | undefined;
   return {
     push(bytes) {
       size += bytes.length;
-      if (size <= maxBytes) {
+      if (!head && mayHold(size)) {
         chunks.push(bytes.slice());
         return;
       }
-      identity ??= concatBytes([...chunks, bytes.subarray(0, EDGE_BYTES)]).slice(0, EDGE_BYTES);
+      head ??= concatBytes([...chunks, bytes.subarray(0, EDGE_BYTES)]).slice(0, EDGE_BYTES);
       chunks = [concatBytes([...chunks, bytes.subarray(-EDGE_BYTES)]).slice(-EDGE_BYTES)];
     },
     end() {
-      if (identity) noteUsage(notes, usageNear(concatBytes(chunks)) ?? usageNear(identity));
+      if (head) noteUsage(notes, usageNear(concatBytes(chunks)) ?? usageNear(head));
       else if (size) read(decodeText(concatBytes(chunks)));
     },
   };
 }
 
-export function jsonReader(endpoint: Endpoint, notes: ReplyNotes, dialect: Dialect): ReplyReader {
+export function jsonReader(endpoint: Endpoint, notes: ReplyNotes, dialect: Dialect, mayHold: MayHold): ReplyReader {
   // Vectors and images make up nearly all of the other replies, and the ledger wants none of that.
   const maxBytes = endpoint.spends === 'input_and_output' ? MAX_PARSED_BYTES : EDGE_BYTES;
-  return documentReader(notes, maxBytes, (text) => {
-    notes.cutShort = !readDocument(text, notes, dialect);
-  });
+  return documentReader(
+    notes,
+    (bytes) => bytes <= maxBytes && mayHold(bytes),
+    (text) => {
+      notes.cutShort = !readDocument(text, notes, dialect);
+    },
+  );
 }
 
 export function errorReader(notes: ReplyNotes): ReplyReader {
-  return documentReader(notes, MAX_PARSED_BYTES, (text) => {
-    try {
-      noteError(notes, fields(JSON.parse(text)));
-    } catch {
-      notes.fail('provider_error', text);
-    }
-  });
+  return documentReader(
+    notes,
+    (bytes) => bytes <= MAX_ERROR_BYTES,
+    (text) => {
+      try {
+        noteError(notes, fields(JSON.parse(text)));
+      } catch {
+        notes.fail('provider_error', text);
+      }
+    },
+  );
 }
 
 export const IGNORING_READER: ReplyReader = { push() {}, end() {} };

@@ -45,7 +45,7 @@ export interface Reply {
 export interface ReplyEnd {
   /** Why it broke off. */
   readonly error?: GatewayError;
-  close(): unknown;
+  readonly close: () => unknown;
 }
 
 /** An error in a backend's own words, which may quote the prompt. */

@@ -7,7 +7,7 @@ const HOLD_LEASE_MS = 60_000;
 /** A key or a provider must leave this much free for each byte that it holds. */
 const SHARE_LEFT_FREE = 1 / 4;
 
-/** Memory for request bodies, of which no one key or provider can take all: the more it has, the more it must leave. */
+/** Memory for bodies, of which no one key or provider can take all: the more it has, the more it must leave. */
 class Allowance {
   readonly holds = new Set<BodyHold>();
   readonly #byOwner = new Map<string, number>();
@@ -40,8 +40,8 @@ const forLargeBodies = new Allowance(48 * MIB);
 
 const allowanceFor = (bytes: number): Allowance => (bytes > SMALL_BODY_BYTES ? forLargeBodies : forSmallBodies);
 
-const holdsTooMuch = (whose: string): GatewayError =>
-  overloaded(`The gateway is holding all the request bodies that it can for ${whose}. Try again in a moment.`);
+export const holdsTooMuch = (whose: string): GatewayError =>
+  overloaded(`The gateway is holding all the bodies that it can for ${whose}. Try again in a moment.`);
 
 /** One request's share of the isolate's memory for bodies. It counts against a key, and later also a provider. */
 export class BodyHold {
@@ -56,12 +56,22 @@ export class BodyHold {
 
   /** Throws `overloaded` if the key has no room for them. */
   add(bytes: number): void {
+    if (!this.#tryAdd(bytes)) throw holdsTooMuch('this key');
+  }
+
+  /** For a reply that is held as it comes, and is now this long: says whether there is room. Its first MiB is free. */
+  growTo(bytes: number): boolean {
+    const counted = Math.floor(bytes / MIB) * MIB;
+    return counted <= this.#bytes || this.#tryAdd(counted - this.#bytes);
+  }
+
+  #tryAdd(bytes: number): boolean {
     const [before, provider] = [this.#bytes, this.#provider];
     this.release();
     const allowance = allowanceFor(before + bytes);
     const fits = allowance.fits(this.#key, before + bytes, before + bytes);
     this.#take(fits ? before + bytes : before, provider);
-    if (!fits) throw holdsTooMuch('this key');
+    return fits;
   }
 
   /** Moves the body to a provider's account, or gives the refusal if that has no room for it. */

@@ -3,6 +3,8 @@ import { ALL_WELL, type HealthView } from '../capacity/outages.ts';
 import type { Drains } from '../capacity/wire.ts';
 import { isInScope, NOTICES_LEASE_MS, type Notices, type Sender } from './wire.ts';
 
+const OUTAGE_LEASE_MS = 1000;
+
 let latest: Notices = { version: -1, traceKey: '', drained: [], capture: null, health: ALL_WELL };
 let drains: Drains = { version: -1, drained: [] };
 let health = ALL_WELL;
@@ -25,6 +27,11 @@ export function updateNotices(notices: Notices, askedMs = 0): void {
   updateDrains(latest);
   updateHealth(view);
   leasedUntilMs = Math.max(leasedUntilMs, askedMs + NOTICES_LEASE_MS);
+}
+
+/** Nothing newer is to be had, so requests go on by what is known, and do not each wait again to find that out. */
+export function excuseStaleNotices(): void {
+  leasedUntilMs = Math.max(leasedUntilMs, Date.now() + OUTAGE_LEASE_MS);
 }
 
 /** Whether an attempt may start by what is known of drains. */

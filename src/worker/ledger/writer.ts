@@ -3,7 +3,7 @@ import type { Scope } from '../env.ts';
 import { Batcher, type Joined } from './batcher.ts';
 import { updateCaller } from './known-callers.ts';
 import { logRequest } from './log-line.ts';
-import { sender, updateNotices } from './notices.ts';
+import { excuseStaleNotices, sender, updateNotices } from './notices.ts';
 import { queueForRetry } from './retries.ts';
 import { askLedger, writeBatch } from './stub.ts';
 import { type Batch, type BatchReply, emptyBatch } from './wire.ts';
@@ -48,6 +48,7 @@ async function send({ env, ctx }: Scope, { unlogged, ...batch }: Load): Promise<
   const reply = await answer;
   unanswered--;
   if (!reply) {
+    excuseStaleNotices();
     ctx.waitUntil(queueForRetry(env, batch));
     return undefined;
   }

@@ -5,7 +5,7 @@ import { type GatewayError, overloaded } from '../errors.ts';
 import { awaitClearance, isSafeBeforeVerdict, mayOverlapVerdict } from './admit.ts';
 import type { Wait } from './deadline.ts';
 import type { Exchange } from './exchange.ts';
-import { reportFailedAttempt, watchForFreeze } from './health.ts';
+import { reportAttempt, watchForFreeze } from './health.ts';
 import type { Equals, Plan } from './plan.ts';
 import { type Candidate, type Miss, type Slot, waitForSlot } from './slot.ts';
 
@@ -111,6 +111,7 @@ class AttemptLoop {
     watchForFreeze(exchange, plan, attempt);
 
     const end = await backend.attempt(attempt);
+    reportAttempt(exchange, plan, target, end);
     if (end.kind === 'replying') {
       this.#note(target, end.reply.status);
       return end.reply;
@@ -127,7 +128,6 @@ class AttemptLoop {
     const { error } = end;
     const reply = end.kind === 'declined' ? end.reply : undefined;
     this.#note(target, reply?.status ?? null, reply ? undefined : error);
-    reportFailedAttempt(exchange, this.#plan, target, end);
     if (end.kind === 'may_have_run' && !(end.disconnected && attempt.isRepeatable())) throw error;
 
     const staysInPlan = end.kind !== 'never_sent' && end.otherRunner === true && !this.#hasTriedOtherRunner;

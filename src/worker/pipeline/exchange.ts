@@ -24,6 +24,7 @@ export class Exchange implements Scope {
   readonly record: LedgerRecord;
   readonly deadline: Deadline;
   readonly bodyHold: BodyHold;
+  readonly replyHold: BodyHold;
   /** Gives the caller the reply's headers, and its body as that comes. */
   readonly respond: (response: Response) => void;
   /** As the ledger last described it. */
@@ -52,6 +53,7 @@ export class Exchange implements Scope {
     this.routes = routes;
     this.respond = respond;
     this.bodyHold = new BodyHold(caller.name);
+    this.replyHold = new BodyHold(caller.name);
     this.record = newRecord(call.id, caller, call.endpoint);
     this.notes = new ReplyNotes(call.endpoint);
     this.notes.previews = routes.catalog.preview;
@@ -60,6 +62,7 @@ export class Exchange implements Scope {
     this.record.user_agent = userAgent && this.notes.label(userAgent, PREVIEW_LENGTH);
     this.deadline = new Deadline(call.signal, () => {
       this.bodyHold.renewedMs = Date.now();
+      this.replyHold.renewedMs = Date.now();
       if (this.verdict) renewRecord(this, this.caller, this.record);
     });
   }
@@ -106,10 +109,11 @@ export class Exchange implements Scope {
     this.#cleanups.push(cleanup);
   }
 
-  /** Frees the slot, the timers and the body's share of memory. */
+  /** Frees the slot, the timers and the share of memory. */
   end(): void {
     this.deadline.stop();
     this.bodyHold.release();
+    this.replyHold.release();
     for (const cleanup of this.#cleanups.splice(0)) cleanup();
   }
 }

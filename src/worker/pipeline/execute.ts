@@ -31,11 +31,11 @@ export function execute(scope: Scope, call: Call, caller: Caller, routes: Routes
 async function serve(exchange: Exchange): Promise<void> {
   const found = await findReply(exchange);
   const end = 'relay' in found ? await relay(exchange, found) : found;
-  await settle(exchange, end.error);
   try {
-    await end.close();
-  } catch {
-    // The caller has gone.
+    await settle(exchange, end.error);
+  } finally {
+    // This fails only if the caller has gone.
+    await Promise.resolve(end.close()).catch(() => {});
   }
 }
 

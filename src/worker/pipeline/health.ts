@@ -25,24 +25,17 @@ function blame(exchange: Exchange, plan: Plan, target: Target, error?: GatewayEr
   reportFailure(exchange, failure, { request, urgent: plan.isPool, catalogVersion: routes.version });
 }
 
-export function reportFailedAttempt(
-  exchange: Exchange,
-  plan: Plan,
-  target: Target,
-  end: Exclude<AttemptEnd, { kind: 'replying' }>,
-): void {
-  const status = end.kind === 'declined' ? end.reply?.status : undefined;
-  if (status ? isSuspicious(status) : SERVER_ERRORS.has(end.error.code)) blame(exchange, plan, target, end.error);
+export function reportAttempt(exchange: Exchange, plan: Plan, target: Target, end: AttemptEnd): void {
+  const [reply, error] = ['reply' in end ? end.reply : undefined, 'error' in end ? end.error : undefined];
+  if (reply ? isSuspicious(reply.status) : error && SERVER_ERRORS.has(error.code)) blame(exchange, plan, target, error);
 }
 
+/** A reply that began well can still fail. */
 export function reportReplyEnd(exchange: Exchange, status: number, error: GatewayError | undefined): void {
   const { plan, target, notes, call } = exchange;
-  // A refusal that is relayed for want of anything better was reported when it came.
-  if (!plan || !target || call.stored || status === 502 || status === 503) return;
-  if (status >= 300 ? isSuspicious(status) : notes.providerFailed || (error && SERVER_ERRORS.has(error.code))) {
-    blame(exchange, plan, target, error);
-  } else if (status < 300 && !error)
-    reportSuccess(exchange, plan.serviceOf(target), isReachedByRunner(target.provider));
+  if (!plan || !target || call.stored || status >= 300) return;
+  if (notes.providerFailed || (error && SERVER_ERRORS.has(error.code))) blame(exchange, plan, target, error);
+  else if (!error) reportSuccess(exchange, plan.serviceOf(target), isReachedByRunner(target.provider));
 }
 
 /**

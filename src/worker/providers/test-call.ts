@@ -47,9 +47,33 @@ export function hasErrorEvent(eventStream: string): boolean {
 }
 
 /** Whether a status shows that the provider is sick, in answer to a call that is known to be good. */
-export function failsTest(path: string, status: number): boolean {
+function failsTest(path: string, status: number): boolean {
   // An engine may simply lack the newer APIs.
   return isSuspicious(status) && (status !== 404 || path === CHAT_PATH || path === 'embeddings');
+}
+
+/** A call that IOP makes on its own account. */
+export function postOwn(
+  env: Env,
+  name: string,
+  provider: OpenAiProvider,
+  path: string,
+  body: object,
+  signal: AbortSignal,
+): Promise<Response> {
+  const headers = {
+    ...credentialHeaders(env, name, provider, path),
+    'content-type': 'application/json',
+    'accept-encoding': 'identity',
+    ...(path === 'messages' && { 'anthropic-version': '2023-06-01' }),
+  };
+  return callProvider(env, name, provider, {
+    method: 'POST',
+    path,
+    headers,
+    body: [encodeText(JSON.stringify(body))],
+    signal,
+  });
 }
 
 /** The cause names a status and never quotes the reply, which may hold a credential. */
@@ -61,18 +85,14 @@ export function testCall(env: Env, provider: OpenAiProvider, test: Failure): Pro
   });
   return withTimeout(TIMEOUT_MS, async (signal) => {
     try {
-      const response = await callProvider(env, name, provider, {
-        method: 'POST',
+      const response = await postOwn(
+        env,
+        name,
+        provider,
         path,
-        headers: {
-          ...credentialHeaders(env, name, provider, path),
-          'content-type': 'application/json',
-          'accept-encoding': 'identity',
-          ...(path === 'messages' && { 'anthropic-version': '2023-06-01' }),
-        },
-        body: [encodeText(JSON.stringify({ model, ...BODIES[path], ...(stream && { stream }) }))],
+        { model, ...BODIES[path], ...(stream && { stream }) },
         signal,
-      });
+      );
       const text = await readStart(response, MAX_READ_BYTES).catch(() => undefined);
       signal.throwIfAborted();
       if (failsTest(path, response.status)) return failed(`was answered with ${response.status}.`);

@@ -26,7 +26,8 @@ export class Reply {
   readonly vectors: number[][] = [];
   /** The part that more text may still extend. */
   open: Part | undefined;
-  #chars = 0;
+  /** About how much memory it takes. */
+  chars = 0;
 
   /** Folds an event in, and gives what a stream must say for it. Parts never overlap. */
   *add(event: RunEvent): Generator<Step> {
@@ -65,8 +66,8 @@ export class Reply {
   }
 
   #grow(chars: number): void {
-    this.#chars += chars;
-    if (this.#chars <= MAX_REPLY_CHARS) return;
+    this.chars += chars;
+    if (this.chars <= MAX_REPLY_CHARS) return;
     throw new GatewayError('run_failed', 'The reply grew past 16 MiB. Limit its tokens, or send fewer inputs at once.');
   }
 

@@ -46,7 +46,8 @@ export class ReplyObserver {
     const dialect = dialectFor(endpoint, notes, isStored ? (ids) => this.#remember(ids) : undefined);
     if (status >= 300) this.#reader = errorReader(notes);
     else if (endpoint.spends === 'nothing' || kind === 'other') this.#reader = IGNORING_READER;
-    else this.#reader = kind === 'events' ? eventStreamReader(notes, dialect) : jsonReader(endpoint, notes, dialect);
+    else if (kind === 'events') this.#reader = eventStreamReader(notes, dialect);
+    else this.#reader = jsonReader(endpoint, notes, dialect, (bytes) => exchange.replyHold.growTo(bytes));
     this.waitFor('provider');
   }
 

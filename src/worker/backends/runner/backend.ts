@@ -10,7 +10,7 @@ import { asGatewayError, GatewayError, tooLarge } from '../../errors.ts';
 import { JsonDocument } from '../../json/document.ts';
 import type { Exchange } from '../../pipeline/exchange.ts';
 import { type Channel, openChannel } from '../../runners/channel.ts';
-import type { Attempt, AttemptEnd, Backend, ReplyEnd } from '../backend.ts';
+import { type Attempt, type AttemptEnd, type Backend, BackendError, type ReplyEnd } from '../backend.ts';
 import { type Decoded, decodeRequest } from './decode.ts';
 import { ReplyStream } from './reply-stream.ts';
 import { Run } from './run.ts';
@@ -31,7 +31,8 @@ function endOf(error: GatewayError, run: Run): AttemptEnd {
   // An agent can be turned away by its own API halfway through its work, and can start just as its wait runs out.
   const isUntouched = run.isRepeatable() && run.reply.parts.length === 0;
   if (error.code === 'queue_timeout' && isUntouched) return { kind: 'never_sent', error };
-  if (error.code === 'overloaded' && isUntouched) return { kind: 'declined', error, otherRunner };
+  if (error.code === 'overloaded' && error instanceof BackendError && isUntouched)
+    return { kind: 'declined', error, otherRunner };
   return { kind: error.code === 'unsupported_parameter' ? 'declined' : 'may_have_run', error };
 }
 
@@ -91,7 +92,7 @@ export class RunnerBackend implements Backend {
     } catch (error) {
       return { kind: 'never_sent', error: asGatewayError(error) };
     }
-    const run = new Run(channel, wait, target.provider, exchange.notes, decoded.call);
+    const run = new Run(channel, wait, target.provider, exchange, decoded.call);
     attempt.isRepeatable = run.isRepeatable;
     const stream = this.#stream;
     const isStreaming = (): boolean => stream !== undefined && run.reply.parts.length > 0;

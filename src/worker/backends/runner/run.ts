@@ -3,9 +3,11 @@ import type { RunEvent, RunEventOf } from '../../../protocol/run.ts';
 import type { DecodedRequest } from '../../apis/common/decoded.ts';
 import { type Finish, Reply, type Step } from '../../apis/common/reply.ts';
 import { invalidParameter, unsupportedParameter } from '../../apis/common/schema.ts';
+import { type BodyHold, holdsTooMuch } from '../../capacity/memory.ts';
 import { GatewayError } from '../../errors.ts';
 import type { ReplyNotes } from '../../observe/notes.ts';
 import type { Wait } from '../../pipeline/deadline.ts';
+import type { Exchange } from '../../pipeline/exchange.ts';
 import type { Channel } from '../../runners/channel.ts';
 import { BackendError } from '../backend.ts';
 import { EventLines } from './event-lines.ts';
@@ -38,6 +40,7 @@ export class Run {
   readonly #wait: Wait;
   readonly #provider: RunnerProvider;
   readonly #notes: ReplyNotes;
+  readonly #hold: BodyHold;
   readonly #params: DecodedRequest['params'];
   readonly #maxToolCalls: number;
   readonly #lines = new EventLines();
@@ -45,11 +48,18 @@ export class Run {
   #toolCalls = 0;
   #heldError: GatewayError | undefined;
 
-  constructor(channel: Channel, wait: Wait, provider: RunnerProvider, notes: ReplyNotes, request: DecodedRequest) {
+  constructor(
+    channel: Channel,
+    wait: Wait,
+    provider: RunnerProvider,
+    { notes, replyHold }: Exchange,
+    request: DecodedRequest,
+  ) {
     this.channel = channel;
     this.#wait = wait;
     this.#provider = provider;
     this.#notes = notes;
+    this.#hold = replyHold;
     this.#params = request.params;
     this.#maxToolCalls = request.oneToolCall ? 1 : Number.POSITIVE_INFINITY;
   }
@@ -81,6 +91,7 @@ export class Run {
         this.#note(event);
         for (const step of this.reply.add(event)) onStep?.(step);
       }
+      if (!this.finish && !this.#hold.growTo(this.reply.chars)) throw holdsTooMuch('this key');
     } catch (error) {
       this.channel.cancel();
       throw error;
