@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { seeded } from '../traffic/random.ts';
 import { AILING } from './setup.ts';
 
-const SPELL_MS = { crashed: 2000, loading: 2000, dead: 2000, frozen: 8000 };
+export const SPELL_MS = { crashed: 2000, loading: 2000, dead: 2000, frozen: 8000 };
 export type Ailment = keyof typeof SPELL_MS;
 
 const REST_MS = 1500;

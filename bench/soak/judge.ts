@@ -51,6 +51,8 @@ function checkPlan({ plan, reply, visits, left, startedAt, endedAt }: Exchange, 
   if (plan.model !== 'ailing' || left || luck.gatewayKilled) return;
   const mayFallBack = plan.key !== 'confined' && plan.fault === 'none' && reply.status >= 502;
   demand(!mayFallBack, 'a request failed beside a healthy fallback');
+  // A key with no fallback may have nowhere else to go.
+  if (plan.key === 'confined' && (luck.allSick || visits.length > 1)) return;
   const frozenVisits = visits.filter(({ ailment }) => ailment === 'frozen').length;
   demand(
     endedAt - startedAt < FROZEN_WAIT_MS * Math.max(1, frozenVisits),

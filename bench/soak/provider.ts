@@ -1,13 +1,13 @@
 // One server plays every provider, Ollama included, and misbehaves as each request's plan says.
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { TEST_PROMPT } from '../../src/protocol/failure-streak.ts';
 import { listen } from '../../test/support/http.ts';
-import { TEST_PROMPT } from '../../test/support/provider.ts';
 import { atEnd } from '../rig/cleanup.ts';
 import { seeded, seededBytes } from '../traffic/random.ts';
 import { ollamaStream, streamedReply, wholeReply } from '../traffic/replies.ts';
 import { SERVED_MODEL } from '../traffic/requests.ts';
-import type { Ailment, Ailments } from './ailments.ts';
+import { type Ailment, type Ailments, SPELL_MS } from './ailments.ts';
 import { callOf, numberIn, type Plan, promptOf, tokensOf } from './plan.ts';
 
 /** Marks a reply as the provider's own, and says to which call. */
@@ -96,7 +96,8 @@ function performanceOf(plan: Plan, visit: Visit, isFirstVisit: boolean): Perform
 
 async function perform({ plan, visits }: Pending, visit: Visit, response: ServerResponse): Promise<unknown> {
   const fault = visit.ailment ?? plan.fault;
-  if (fault === 'hang at once' || fault === 'frozen') return;
+  if (fault === 'hang at once') return;
+  if (fault === 'frozen') return sleep(SPELL_MS.frozen).then(() => response.destroy());
   if (fault === 'reset at once' || fault === 'dead') return response.socket?.resetAndDestroy();
   if (fault === 'not http') return response.socket?.end('this is not HTTP\r\n\r\n');
   const { status, contentType, parts, ending } = performanceOf(plan, visit, visits[0] === visit);

@@ -45,6 +45,7 @@ export const Offer = z.object({
   version: z.string().max(64),
   heartbeat_s: HeartbeatSeconds,
   tunnel: z.boolean(),
+  tunnel_fault: Fault.optional(),
   backends: z.array(BackendOffer).max(MAX_BACKENDS),
   missing: Cause.optional().describe('Why the models of the Ollama that it follows are not among the backends.'),
 });
@@ -55,6 +56,7 @@ const RunOpening = z.object({
   type: z.literal('run'),
   stream,
   backend: z.string(),
+  key_id: z.int().describe("Tells one caller's failures from everyone's."),
   body_bytes: z.int().positive(),
 });
 export type RunOpening = z.output<typeof RunOpening>;
@@ -96,10 +98,19 @@ export const RunnerFrame = z.discriminatedUnion('type', [
 ]);
 export type RunnerFrame = z.output<typeof RunnerFrame>;
 
+/** Asks a runner to check its backends. With `retest`, those that are down may get a test run. */
+const ProbeRequest = z.object({ type: z.literal('probe'), timeout_ms: z.number().positive(), retest: z.boolean() });
+export type ProbeRequest = z.output<typeof ProbeRequest>;
+
+/** Asks for a test run of a backend whose runs have gone silent. */
+const TestRequest = z.object({ type: z.literal('test'), backend: z.string(), kind: z.enum(['generate', 'embed']) });
+export type TestRequest = z.output<typeof TestRequest>;
+
 export const GatewayFrame = z.discriminatedUnion('type', [
   z.object({ type: z.literal('welcome') }).describe('The offer is in force.'),
   z.object({ type: z.literal('reset') }).describe('The pool has started afresh, and knows of no stream.'),
-  z.object({ type: z.literal('probe'), timeout_ms: z.number().positive() }).describe('Check the backends now.'),
+  ProbeRequest,
+  TestRequest,
   RunOpening,
   ProviderTunnelRequest,
   Credit,

@@ -1,24 +1,31 @@
 import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FAILURES_TO_TEST, FailureStreak, UNTESTED_OUTAGE_MS } from '../protocol/failure-streak.ts';
-import { RUN_VERSION, type RunEventOf, type RunRequest } from '../protocol/run.ts';
-import { type Fault, MAX_CAUSE_CHARS } from '../protocol/runner-frames.ts';
+import {
+  FAILURES_TO_TEST,
+  FailureStreak,
+  TEST_OVERDUE_MS,
+  TEST_PROMPT,
+  UNTESTED_OUTAGE_MS,
+} from '../protocol/failure-streak.ts';
+import { isTerminal, RUN_VERSION, type RunEventOf, type RunRequest } from '../protocol/run.ts';
+import { type Fault, MAX_CAUSE_CHARS, type ProbeRequest } from '../protocol/runner-frames.ts';
 import type { Adapter } from './adapters/index.ts';
+import { Reachability } from './reachability.ts';
 import type { Slots } from './slots.ts';
 
-const PING_TIMEOUT_MS = 3000;
-/** A test may have to load the model. */
-const TEST_TIMEOUT_MS = 60_000;
-const FIRST_RECHECK_MS = 1000;
-const LAST_RECHECK_MS = 5000;
-const PROMPT = 'IOP health check';
+/** A test may have to load the model, and Ollama gives that up when its caller leaves. */
+const TEST_TIMEOUT_MS = 5 * 60_000;
+/** A model that cannot be loaded may evict others each time, so tests of it grow rare: a tenth of its time down apart. */
+const MOST_RETEST_GAP_MS = 120_000;
+/** How long a probe's answer waits for a test run, so that a backend which is back is seen to be. */
+const RETEST_WAIT_MS = 500;
 
 type Kind = RunRequest['task']['kind'];
 type RunEnd = RunEventOf<'finish' | 'error'>;
 
 const TEST_TASKS: Record<Kind, RunRequest['task']> = {
-  generate: { kind: 'generate', messages: [{ role: 'user', text: PROMPT }], sampling: { max_tokens: 1 } },
-  embed: { kind: 'embed', input: [PROMPT] },
+  generate: { kind: 'generate', messages: [{ role: 'user', text: TEST_PROMPT }], sampling: { max_tokens: 1 } },
+  embed: { kind: 'embed', input: [TEST_PROMPT] },
 };
 
 /** The errors that may be the backend's fault, and not the request's. */
@@ -27,68 +34,64 @@ const isSuspicious = (end: RunEnd): end is RunEventOf<'error'> =>
 
 /**
  * Whether one backend can serve. As at the gateway, failed runs only raise suspicion: a ping or a test run of the
- * runner's own decides. A program gets neither, since it may cost money or have effects.
+ * runner's own decides. A program gets neither, since it may cost money or have effects. What is down is looked at
+ * again when the gateway probes, which it does for as long as anything is.
  */
 export class BackendHealth {
   readonly #adapter: Adapter;
   readonly #slots: Slots;
   readonly #onChange: () => void;
   readonly #signal: AbortSignal;
-  #unreachable: Fault | undefined;
+  readonly #reachability: Reachability;
   /** `kind` is the test that has to pass for it to end. */
-  #failing: { cause: string; kind?: Kind; untilMs?: number } | undefined;
+  #failing: { cause: string; kind?: Kind; sinceMs: number; recheckMs: number } | undefined;
   #streak = new FailureStreak();
   #testing = false;
-  #rechecking = false;
-  #pings = 0;
-  #newestPing = 0;
 
   constructor(adapter: Adapter, slots: Slots, onChange: () => void, signal: AbortSignal) {
     this.#adapter = adapter;
     this.#slots = slots;
     this.#onChange = onChange;
     this.#signal = signal;
+    this.#reachability = new Reachability(adapter.ping);
   }
 
   get fault(): Fault | undefined {
-    const fault = this.#unreachable ?? this.#failing;
-    return fault && { cause: fault.cause.slice(0, MAX_CAUSE_CHARS), frozen: this.#unreachable?.frozen };
+    const fault: Fault | undefined = this.#reachability.fault ?? this.#failing;
+    return fault && { cause: fault.cause.slice(0, MAX_CAUSE_CHARS), frozen: fault.frozen };
   }
 
-  async ping(timeoutMs = PING_TIMEOUT_MS): Promise<void> {
-    const number = ++this.#pings;
-    const fault = await this.#adapter.ping?.(timeoutMs);
-    // Pings overlap, and one that hung must not overwrite what a later one found.
-    if (number < this.#newestPing) return;
-    this.#newestPing = number;
-    this.#change(() => {
-      this.#unreachable = fault;
-    });
+  async probe({ timeout_ms, retest }: ProbeRequest): Promise<void> {
+    if (await this.#reachability.check(timeout_ms)) this.#onChange();
+    if (!this.#failing || Date.now() < this.#failing.recheckMs) return;
+    const { kind } = this.#failing;
+    if (!kind) this.#setFailing(undefined);
+    else if (retest) await Promise.race([this.test(kind), sleep(RETEST_WAIT_MS)]);
   }
 
-  runEnded({ task }: RunRequest, end: RunEnd): void {
-    if (end.type === 'finish') {
-      this.#streak = new FailureStreak();
-      this.#change(() => {
-        this.#failing = undefined;
-      });
-    }
+  runEnded({ task }: RunRequest, keyId: number, end: RunEnd): void {
+    if (end.type === 'finish') this.#passed();
     if (!isSuspicious(end)) return;
-    this.#streak.add(hash('sha256', JSON.stringify(task)));
-    if (end.disconnected) void this.ping();
-    if (!this.#adapter.sideEffects) {
-      if (this.#streak.count >= FAILURES_TO_TEST) void this.#test(task.kind);
-    } else if (this.#streak.isConclusive) {
+    this.#streak.add(keyId, hash('sha256', JSON.stringify(task)));
+    if (end.disconnected) void this.#reachability.check().then((isNews) => isNews && this.#onChange());
+    if (this.#adapter.sideEffects) {
       // The program's own words may quote a prompt.
-      this.#change(() => {
-        this.#failing = { cause: 'Several different runs failed in a row.', untilMs: Date.now() + UNTESTED_OUTAGE_MS };
-      });
-    }
+      if (this.#streak.isConclusive) this.#setFailing('Several different runs failed in a row.');
+    } else if (this.#streak.count >= FAILURES_TO_TEST && !this.#failing) void this.test(task.kind);
   }
 
-  async #test(kind: Kind): Promise<void> {
-    if (this.#testing || this.#unreachable) return;
+  /** `silenceConvicts` is for when real runs have gone silent too. */
+  async test(kind: Kind, silenceConvicts = false): Promise<void> {
+    if (this.#testing || this.#adapter.sideEffects || this.#reachability.fault) return;
     this.#testing = true;
+    const end = (await this.#slots.take(this.#signal)) && (await this.#runTest(kind, silenceConvicts));
+    this.#testing = false;
+    if (!end) return;
+    if (isSuspicious(end)) this.#setFailing(`A test run failed. ${end.message}`, kind);
+    else this.#passed();
+  }
+
+  async #runTest(kind: Kind, silenceConvicts: boolean): Promise<RunEnd | undefined> {
     const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(TEST_TIMEOUT_MS)]);
     const request: RunRequest = {
       version: RUN_VERSION,
@@ -97,44 +100,25 @@ export class BackendHealth {
       context: {},
       task: TEST_TASKS[kind],
     };
+    const cause = `A test run got no reply in ${TEST_OVERDUE_MS / 1000} s. The backend is stuck or overloaded.`;
+    const overdue = silenceConvicts ? setTimeout(() => this.#setFailing(cause, kind), TEST_OVERDUE_MS) : undefined;
     let end: RunEnd | undefined;
-    if (await this.#slots.take(signal)) {
-      for await (const event of this.#adapter.run(request, signal)) {
-        if (event.type === 'finish' || event.type === 'error') end = event;
-      }
-      this.#slots.give();
-    }
-    this.#testing = false;
-    if (!end || signal.aborted) return;
-    const failing = isSuspicious(end) ? { cause: `A test run failed. ${end.message}`, kind } : undefined;
-    if (!failing) this.#streak = new FailureStreak();
-    this.#change(() => {
-      this.#failing = failing;
-    });
+    for await (const event of this.#adapter.run(request, signal)) if (isTerminal(event)) end = event;
+    clearTimeout(overdue);
+    this.#slots.give();
+    return signal.aborted ? undefined : end;
   }
 
-  #change(apply: () => void): void {
-    const before = JSON.stringify(this.fault);
-    apply();
-    if (JSON.stringify(this.fault) === before) return;
-    this.#onChange();
-    void this.#recheckWhileDown();
+  #passed(): void {
+    if (this.#streak.count > 0) this.#streak = new FailureStreak();
+    this.#setFailing(undefined);
   }
 
-  async #recheckWhileDown(): Promise<void> {
-    if (this.#rechecking) return;
-    this.#rechecking = true;
-    for (let pauseMs = FIRST_RECHECK_MS; this.fault; pauseMs = Math.min(pauseMs * 1.25, LAST_RECHECK_MS)) {
-      if (!(await sleep(pauseMs, true, { signal: this.#signal }).catch(() => false))) break;
-      await this.ping();
-      const { kind, untilMs = Number.POSITIVE_INFINITY } = this.#failing ?? {};
-      if (kind) await this.#test(kind);
-      else if (Date.now() >= untilMs) {
-        this.#change(() => {
-          this.#failing = undefined;
-        });
-      }
-    }
-    this.#rechecking = false;
+  #setFailing(cause: string | undefined, kind?: Kind): void {
+    const [before, now] = [this.#failing, Date.now()];
+    const sinceMs = before?.sinceMs ?? now;
+    const gapMs = kind ? Math.min(MOST_RETEST_GAP_MS, (now - sinceMs) / 10) : UNTESTED_OUTAGE_MS;
+    this.#failing = cause === undefined ? undefined : { cause, kind, sinceMs, recheckMs: now + gapMs };
+    if (cause !== before?.cause) this.#onChange();
   }
 }

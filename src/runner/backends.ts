@@ -1,5 +1,11 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { BackendName, type BackendOffer, MAX_BACKENDS, MAX_CAUSE_CHARS } from '../protocol/runner-frames.ts';
+import {
+  BackendName,
+  type BackendOffer,
+  MAX_BACKENDS,
+  MAX_CAUSE_CHARS,
+  type ProbeRequest,
+} from '../protocol/runner-frames.ts';
 import { type Adapter, Backend, createAdapter, listOllamaModels } from './adapters/index.ts';
 import { BackendHealth } from './backend-health.ts';
 import type { Log } from './log.ts';
@@ -46,8 +52,8 @@ export class Backends {
   }
 
   /** Resolves once any change that it found has been offered. */
-  async probe(timeoutMs: number): Promise<void> {
-    await Promise.all(this.#all().map(({ health }) => health.ping(timeoutMs)));
+  async probe(request: ProbeRequest): Promise<void> {
+    await Promise.all(this.#all().map(({ health }) => health.probe(request)));
     await this.#announced;
   }
 

@@ -6,9 +6,11 @@ import {
   decodeFrame,
   GatewayFrame,
   type Offer,
+  type ProbeRequest,
   type ProviderTunnelRequest,
   type RunnerFrame,
   type RunOpening,
+  type TestRequest,
 } from '../protocol/runner-frames.ts';
 import { CloseCode, MISSED_HEARTBEATS, PING, PONG, RUNNER_PATH } from '../protocol/runner-socket.ts';
 import { CONNECT_TIMEOUT_MS, credentials, finalRefusal, type Gateway, Refused } from './gateway.ts';
@@ -28,7 +30,8 @@ export interface Handlers {
   /** Resolves when the work has stopped, to an error code if the reply is missing or cut. */
   serve(stream: Stream, opening: RunOpening | ProviderTunnelRequest): Promise<string | undefined>;
   /** Resolves once the backends have been checked, and any change has been offered. */
-  probe(timeoutMs: number): Promise<void>;
+  probe(request: ProbeRequest): Promise<void>;
+  test(request: TestRequest): void;
   onWelcome(): void;
 }
 
@@ -121,7 +124,10 @@ export class Connection {
         this.#abandonStreams();
         break;
       case 'probe':
-        void this.#handlers.probe(frame.timeout_ms).then(() => this.#tell({ type: 'probed' }));
+        void this.#handlers.probe(frame).then(() => this.#tell({ type: 'probed' }));
+        break;
+      case 'test':
+        this.#handlers.test(frame);
         break;
       case 'run':
       case 'request':

@@ -5,7 +5,7 @@ import { Connection, type Handlers } from './connection.ts';
 import { backOff, identify, Refused } from './gateway.ts';
 import type { Log } from './log.ts';
 import { serveRun } from './run.ts';
-import { serveTunnel } from './tunnel.ts';
+import { Tunnel } from './tunnel.ts';
 
 export { RunnerConfig } from './config.ts';
 export { Refused } from './gateway.ts';
@@ -113,25 +113,27 @@ class RunnerProcess implements Runner {
 
   #handlersFor(provider: string, onWelcome: () => void): Handlers {
     const { config, log } = this.#options;
-    const tunnelUrl = config.tunnels[provider]?.url;
+    const url = config.tunnels[provider]?.url;
+    const tunnel = url === undefined ? undefined : new Tunnel(url, log, this.#offerAgain);
+    const serve: Handlers['serve'] = async (stream, opening) => {
+      if (opening.type === 'run') return serveRun(stream, opening.key_id, this.#backends.get(opening.backend), log);
+      return tunnel ? tunnel.serve(stream, opening) : 'PATH_NOT_ALLOWED';
+    };
     return {
       onWelcome,
       offer: () => ({
         type: 'offer',
         version: manifest.version,
         heartbeat_s: config.heartbeat_s,
-        tunnel: tunnelUrl !== undefined,
-        backends: tunnelUrl ? [] : this.#backends.offers(),
+        tunnel: tunnel !== undefined,
+        tunnel_fault: tunnel?.fault,
+        backends: tunnel ? [] : this.#backends.offers(),
         missing: this.#backends.missing,
       }),
-      probe: async (timeoutMs) => {
-        if (!tunnelUrl) await this.#backends.probe(timeoutMs);
-      },
+      probe: (request) => (tunnel ? tunnel.check(request.timeout_ms) : this.#backends.probe(request)),
+      test: ({ backend, kind }) => void this.#backends.get(backend)?.health.test(kind, true),
       serve: (stream, opening) => {
-        const work =
-          opening.type === 'run'
-            ? serveRun(stream, this.#backends.get(opening.backend), log)
-            : serveTunnel(stream, opening, tunnelUrl, log);
+        const work = serve(stream, opening);
         this.#work.add(work);
         return work.finally(() => this.#work.delete(work));
       },

@@ -48,7 +48,12 @@ async function* eventsOf(
 }
 
 /** Serves one run. Resolves when all that it started has stopped. */
-export async function serveRun(stream: Stream, served: Served | undefined, log: Log): Promise<undefined> {
+export async function serveRun(
+  stream: Stream,
+  keyId: number,
+  served: Served | undefined,
+  log: Log,
+): Promise<undefined> {
   const startMs = performance.now();
   const writer = new EventWriter(stream.reply);
   const request = parseAs(RunRequest, await text(stream.body()));
@@ -61,7 +66,7 @@ export async function serveRun(stream: Stream, served: Served | undefined, log: 
   for await (const event of eventsOf(request, served, stream.signal)) {
     if (isTerminal(event) && !stream.signal.aborted) {
       outcome = event.type === 'finish' ? event.reason : event.code;
-      served?.health.runEnded(request, event);
+      served?.health.runEnded(request, keyId, event);
     }
     await writer.write(event);
   }

@@ -2,15 +2,18 @@ import http from 'node:http';
 import https from 'node:https';
 import querystring from 'node:querystring';
 import { finished, pipeline } from 'node:stream/promises';
-import type { ProviderTunnelRequest, ReplyHead } from '../protocol/runner-frames.ts';
+import type { Fault, ProviderTunnelRequest, ReplyHead } from '../protocol/runner-frames.ts';
 import { HEALTH_PATH, healthUrl } from '../protocol/runner-socket.ts';
 import { codeOf, type Log, msSince } from './log.ts';
+import { Reachability } from './reachability.ts';
 import type { Stream } from './stream.ts';
 
 /** Under the 5 s after which vLLM and llama.cpp close an idle connection, so that no request races that. */
 const IDLE_CONNECTION_MS = 2000;
 const AGENT_OPTIONS = { keepAlive: true, timeout: IDLE_CONNECTION_MS };
 const AGENTS = { http: new http.Agent(AGENT_OPTIONS), https: new https.Agent(AGENT_OPTIONS) };
+
+const PING_AFTER_FAILURE_MS = 1000;
 
 /** These describe one connection, and Node writes its own. */
 const FRAMING_HEADERS = new Set(['host', 'connection', 'content-length', 'transfer-encoding', 'expect', 'upgrade']);
@@ -46,12 +49,16 @@ function relay(response: http.IncomingMessage, stream: Stream): void {
   });
 }
 
+/** node:http, because fetch would add headers of its own and decompress the reply. */
+function open(url: URL, options: http.RequestOptions): http.ClientRequest {
+  const [client, agent] = url.protocol === 'https:' ? [https, AGENTS.https] : [http, AGENTS.http];
+  return client.request(url, { ...options, agent });
+}
+
 /** Resolves to the status at the reply's end; rejects if the reply is missing or cut. */
 async function forward(stream: Stream, opening: ProviderTunnelRequest, url: URL): Promise<number> {
-  // node:http, because fetch would add headers of its own and decompress the reply.
-  const [client, agent] = url.protocol === 'https:' ? [https, AGENTS.https] : [http, AGENTS.http];
   const { method } = opening;
-  const request = client.request(url, { method, agent, headers: requestHeaders(opening), signal: stream.signal });
+  const request = open(url, { method, headers: requestHeaders(opening), signal: stream.signal });
   // The request reports its own failures, and a provider may well reply before it has read the whole body.
   pipeline(stream.body(), request).catch(() => {});
   try {
@@ -72,26 +79,68 @@ async function forward(stream: Stream, opening: ProviderTunnelRequest, url: URL)
   }
 }
 
-/** Serves one tunnelled request. Resolves to an error code if the reply is missing or cut. */
-export async function serveTunnel(
-  stream: Stream,
-  opening: ProviderTunnelRequest,
-  base: string | undefined,
-  log: Log,
-): Promise<string | undefined> {
-  const asksHealth = opening.method === 'GET' && opening.path === HEALTH_PATH;
-  const url = base && (asksHealth ? new URL(healthUrl(base)) : confinedUrl(base, opening.path));
-  if (!url) {
-    log("refused a request for a path outside the tunnel's URL");
-    return 'PATH_NOT_ALLOWED';
+/** Any status will do: the engine's key is the gateway's to send. */
+function ping(base: string, timeoutMs: number): Promise<Fault | undefined> {
+  const url = new URL(`${base}/models`);
+  const signal = AbortSignal.timeout(Math.ceil(timeoutMs));
+  return new Promise((resolve) => {
+    const answered = (response: http.IncomingMessage): void => {
+      response.destroy();
+      resolve(undefined);
+    };
+    open(url, { signal })
+      .on('response', answered)
+      .on('error', (error) =>
+        resolve(
+          signal.aborted
+            ? { cause: 'The engine does not answer its runner.', frozen: true }
+            : { cause: `The runner cannot reach the engine (${codeOf(error)}).` },
+        ),
+      )
+      .end();
+  });
+}
+
+/** The way to one provider's engine. Its `fault` lets the pool prefer another runner, whose engine may be another. */
+export class Tunnel {
+  readonly #base: string;
+  readonly #log: Log;
+  readonly #onChange: () => void;
+  readonly #reachability: Reachability;
+
+  constructor(base: string, log: Log, onChange: () => void) {
+    this.#base = base;
+    this.#log = log;
+    this.#onChange = onChange;
+    this.#reachability = new Reachability((timeoutMs) => ping(base, timeoutMs));
   }
-  const startMs = performance.now();
-  const result = await forward(stream, opening, url).catch(codeOf);
-  // The gateway probes every few seconds while a call is silent.
-  const isProbe = asksHealth || (opening.method === 'GET' && opening.path === 'models');
-  if (!isProbe)
-    log(
-      `tunnel ${opening.method} ${url.pathname}: ${stream.signal.aborted ? 'cancelled' : result}, ${msSince(startMs)}`,
-    );
-  return typeof result === 'string' ? result : undefined;
+
+  get fault(): Fault | undefined {
+    return this.#reachability.fault;
+  }
+
+  async check(timeoutMs?: number): Promise<void> {
+    if (await this.#reachability.check(timeoutMs)) this.#onChange();
+  }
+
+  /** Serves one request. Resolves to an error code if the reply is missing or cut. */
+  async serve(stream: Stream, opening: ProviderTunnelRequest): Promise<string | undefined> {
+    const { method, path } = opening;
+    const asksHealth = method === 'GET' && path === HEALTH_PATH;
+    const url = asksHealth ? new URL(healthUrl(this.#base)) : confinedUrl(this.#base, path);
+    if (!url) {
+      this.#log("refused a request for a path outside the tunnel's URL");
+      return 'PATH_NOT_ALLOWED';
+    }
+    const startMs = performance.now();
+    const result = await forward(stream, opening, url).catch(codeOf);
+    const outcome = stream.signal.aborted ? 'cancelled' : result;
+    // The gateway probes every few seconds while a call is silent.
+    const isProbe = asksHealth || (method === 'GET' && path === 'models');
+    if (!isProbe) this.#log(`tunnel ${method} ${url.pathname}: ${outcome}, ${msSince(startMs)}`);
+    if (typeof result === 'number') return undefined;
+    // Before the stream's end, so that the pool knows where not to send the second try.
+    if (outcome !== 'cancelled' && !this.fault) await this.check(PING_AFTER_FAILURE_MS);
+    return result;
+  }
 }

@@ -105,6 +105,14 @@ test('a full line sheds from the lowest class, and there from the key that has m
   expect(named('full')).toEqual(['l1', 'g3']);
 });
 
+test('a waiter is shed only when the lines of all its choices are full', () => {
+  const { join, named } = lineOf({ x: 1, y: 1 }, 2);
+  join('a1 a2 a3 a4', ['x', 'y']);
+  join('b1', ['x']);
+  join('a5 a6', ['x', 'y']);
+  expect(named('full')).toEqual(['a6']);
+});
+
 test('whatever happens, no limit is passed, no slot idles beside a waiter, and each has one last answer', async () => {
   const resources = fc.uniqueArray(fc.constantFrom('x', 'y', 'z'), { minLength: 1 });
   const step = fc.record({ action: fc.nat(5), resources, n: fc.nat(40) });

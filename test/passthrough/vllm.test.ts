@@ -132,7 +132,7 @@ describe.skipIf(noVllm)('a real vLLM', () => {
     const endless = { messages: [{ role: 'user', content: '[forever]' }], max_tokens: 30_000 };
     const stream = await gateway.openai.chat.completions.create({ model: 'm', stream: true, ...endless });
     await expect.poll(() => metric('num_requests_running')).toBe(1);
-    vllm.killEngineCore();
+    vllm.signalEngineCore('SIGKILL');
     await expect(Array.fromAsync(stream)).rejects.toThrow();
     await vllm.stop();
     expect(liveProcesses().filter(({ group }) => group === vllm.pid)).toEqual([]);

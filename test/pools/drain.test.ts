@@ -65,3 +65,15 @@ test('a waiter takes a provider that is resumed while it waits', async () => {
   pool.busy.held[0]();
   await holder;
 });
+
+test("a drained runner's backend that is down gets no test run", async () => {
+  const pool = await startPool({ old: { type: 'runner' }, spare: { priority: 1 } });
+  pool.old.refuse(503);
+  await until('it to be down', async () => (await pool.ask()) && !(await pool.status('old')).up);
+  await drainAndWait(pool, 'old');
+  const { tests } = pool.old.ollama;
+  const before = tests.length;
+  const probeUntilMs = Date.now() + 1500;
+  await until('some probes', async () => (await pool.status('old')) && Date.now() > probeUntilMs);
+  expect(tests).toHaveLength(before);
+});

@@ -42,12 +42,46 @@ test('a stream whose member freezes is cut, and not left for its idle timeout', 
   });
 });
 
-test('when every member is frozen, callers are told so', async () => {
-  const pool = await startPool({ a: { probe_timeout_s: 1 }, b: { probe_timeout_s: 1 } });
+test('two frozen members of three hold a caller for less than 10 s together', async () => {
+  const pool = await startPool({ a: {}, b: { priority: 1 }, spare: { priority: 2 } });
   for (const member of [pool.a, pool.b]) member.freeze();
-  for (const reply of await pool.askInTurn(2)) {
-    expect([reply.status, reply.json().error.message]).toEqual([502, expect.stringContaining('stopped answering')]);
-  }
+  const reply = await pool.ask();
+  expect([servedBy(reply), await firstByteMs(pool, reply)]).toEqual(['spare', expect.toSatisfy((ms) => ms < 10_000)]);
+});
+
+test('a call is not given up for an unanswered probe when it has nowhere else to go', async () => {
+  const pool = await startPool({ busy: { probe_timeout_s: 1 }, old: { priority: 1 } });
+  await pool.gateway.admin.call('drainProvider', { params: { name: 'old' } });
+  pool.busy.hold();
+  const reply = pool.ask();
+  await untilHeld(pool.busy, 1);
+  pool.busy.freeze();
+  await until('it to count as frozen', () => pool.gateway.logs.join().includes('provider_down'));
+  expect((await pool.status('busy')).up).toBe(false);
+  pool.busy.held[0]();
+  expect(servedBy(await reply)).toBe('busy');
+});
+
+test("a member's refusal is given at once, sooner than wait for a frozen one", async () => {
+  const pool = await startPool({ frozen: { probe_timeout_s: 1 }, busy: {} });
+  pool.frozen.freeze();
+  pool.busy.refuse(429);
+  await pool.status('frozen');
+  expect(servedBy(await pool.ask())).toBe(429);
+});
+
+test.each(PATHS)('a %s that answers probes but whose calls time out is tested, and loses its traffic', async (type) => {
+  const pool = await startPool({ hung: { type, first_byte_timeout_s: 0.3 }, spare: { priority: 1 } });
+  pool.hung.hold();
+  expect((await pool.askInTurn(2)).map(servedBy)).toEqual([504, 504]);
+  await until('it to be down', async () => !(await pool.status('hung')).up, 20_000);
+  expect((await pool.status('hung')).detail).toContain('stuck');
+  expect(servedBy(await pool.ask())).toBe('spare');
+
+  // The test call is still open, as it would be on a model that is slow to load.
+  pool.hung.serve();
+  pool.hung.held.at(-1)();
+  await until('traffic to return', async () => servedBy(await pool.ask()) === 'hung');
 });
 
 test('a lone server that answers no probe while it works is waited for', async () => {

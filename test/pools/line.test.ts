@@ -4,8 +4,8 @@ import { send, until } from '../support/http.ts';
 import { PATHS, servedBy, startPool, times, untilHeld } from './support.ts';
 
 /** Lets a held member finish one call at a time. */
-async function serveInTurn(member, count) {
-  for (let turn = 0; turn < count; turn++) {
+async function serveInTurn(member, count, first = 0) {
+  for (let turn = first; turn < count; turn++) {
     await untilHeld(member, turn + 1);
     member.held[turn]();
   }
@@ -45,9 +45,11 @@ describe.each(PATHS)("in a %s's line", (type) => {
     await pool.untilWaiting(38);
     replies.push(pool.ask('modest', { key }));
     await pool.untilWaiting(39);
-    await serveInTurn(pool.only, 41);
+    pool.only.held[0]();
+    await untilHeld(pool.only, 3);
+    expect(pool.only.prompts()[2]).toBe('modest');
+    await serveInTurn(pool.only, 41, 1);
     await Promise.all(replies);
-    expect(pool.only.prompts().indexOf('modest')).toBe(2);
   });
 
   test('classes go in order', async () => {
@@ -128,4 +130,30 @@ test("a stream in a runner's line is kept alive, and a wait that runs out ends i
   expect(reply).toMatchObject({ status: 200, text: expect.stringMatching(/: keep-alive.*"code":"queue_timeout"/s) });
   pool.only.held[0]();
   await holder;
+});
+
+test('a waiter on a later priority still takes a slot that comes free on an earlier one', async () => {
+  const pool = await startPool({ first: { slots: 1, queue_timeout_s: 0.2 }, second: { slots: 1, priority: 1 } });
+  for (const member of [pool.first, pool.second]) member.hold();
+  const holders = times(2, () => pool.ask());
+  await untilHeld(pool.second, 1);
+  const waiter = pool.ask();
+  await expect.poll(async () => (await pool.status('second')).waiting).toBe(1);
+  pool.first.serve();
+  pool.first.held[0]();
+  expect(servedBy(await waiter)).toBe('first');
+  pool.second.held[0]();
+  await Promise.all(holders);
+});
+
+test('lifting a limit lets in those who wait', async () => {
+  const pool = await startPool({ only: { slots: 1 } });
+  pool.only.hold();
+  const replies = times(3, () => pool.ask());
+  await pool.untilWaiting(2);
+  delete pool.catalog.providers.only.max_concurrency;
+  await pool.gateway.apply(pool.catalog);
+  await untilHeld(pool.only, 3);
+  for (const answer of pool.only.held) answer();
+  expect((await Promise.all(replies)).map(servedBy)).toEqual(['only', 'only', 'only']);
 });

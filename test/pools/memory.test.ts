@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { pour } from '../runners/support.ts';
 import { until } from '../support/http.ts';
 import { beginStream, chunk, DONE, USAGE } from '../support/provider.ts';
-import { servedBy, startPool, times } from './support.ts';
+import { servedBy, startPool, times, untilHeld } from './support.ts';
 
 const MIB = 1024 * 1024;
 const models = { m: { targets: [{ provider: 'silent' }] }, other: { targets: [{ provider: 'well' }] } };
@@ -33,18 +33,26 @@ test("one key's uploads leave room for the others' prompts", async () => {
   await expectRoomForOthers(pool);
 });
 
-test.each([1, 13])('the prompts of %i keys at a silent provider leave room for other providers', async (keyCount) => {
-  const pool = await startPool({ silent: {}, well: {} }, { models });
-  const keys = await Promise.all(times(keyCount, (index) => pool.gateway.newKey(`key ${index}`)));
-  pool.silent.hold();
-  const refusals = [];
-  for (let sent = 1; sent <= 130; sent++) {
-    void pool.ask('x'.repeat(400_000), { key: keys[sent % keyCount] }).then((reply) => refusals.push(reply));
-    await until('it to be held or refused', () => pool.silent.held.length + refusals.length === sent);
-  }
-  expect(refusals.at(-1).json().error).toMatchObject({ code: 'overloaded' });
-  await expectRoomForOthers(pool);
-});
+test.each([1, 13])(
+  'the prompts of %i keys at a silent provider leave room for other providers and other keys',
+  async (keyCount) => {
+    const pool = await startPool({ silent: {}, well: {} }, { models });
+    const keys = await Promise.all(times(keyCount, (index) => pool.gateway.newKey(`key ${index}`)));
+    pool.silent.hold();
+    const refusals = [];
+    for (let sent = 1; sent <= 130; sent++) {
+      void pool.ask('x'.repeat(400_000), { key: keys[sent % keyCount] }).then((reply) => refusals.push(reply));
+      await until('it to be held or refused', () => pool.silent.held.length + refusals.length === sent);
+    }
+    expect(refusals.at(-1).json().error).toMatchObject({ code: 'overloaded' });
+    await expectRoomForOthers(pool);
+
+    const key = await pool.gateway.newKey('latecomer');
+    const held = pool.silent.held.length;
+    for (const bytes of [400_000, 70_000]) void pool.ask('x'.repeat(bytes), { key });
+    await untilHeld(pool.silent, held + 2);
+  },
+);
 
 /** Opens a stream and reads none of it, while the provider sends up to 100 MB as fast as it is taken. */
 async function stall(pool, member) {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { replyJson } from '../support/provider.ts';
-import { servedBy, startPool } from './support.ts';
+import { servedBy, startPool, untilHeld } from './support.ts';
 
 const LOCAL = { input: 1, output: 1 };
 const CLOUD = { input: 1000, output: 1000 };
@@ -127,4 +127,18 @@ test('an unstreamed run whose backend breaks off halfway is served whole by anot
     preview: { response: 'gpu' },
     usage: { total_tokens: { value: 10 } },
   });
+});
+
+test("work on one target is not charged at another's price", async () => {
+  const targets = [on('office'), on('cloud', { priority: 1, price: CLOUD })];
+  const models = { m: { targets }, direct: { targets: targets.slice(1) } };
+  const pool = await startPool({ office: { type: 'runner' }, cloud: { slots: 1, queue_timeout_s: 0.2 } }, { models });
+  pool.cloud.hold();
+  const holder = pool.ask('hi', { model: 'direct' });
+  await untilHeld(pool.cloud, 1);
+  pool.office.ollama.answer = ({ response }) =>
+    response.write(`${JSON.stringify({ message: { content: 'half' } })}\n`, () => response.destroy());
+  expect(await pool.gateway.recordOf(await pool.ask())).toMatchObject({ status: 504, cost_usd: { value: null } });
+  pool.cloud.held[0]();
+  await holder;
 });

@@ -114,8 +114,22 @@ describe.skipIf(noVllm || noLlama || noOllama)(
       },
     );
 
+    test('a vLLM whose engine hangs behind its live server loses its traffic, and gets it back', async () => {
+      engines.vllm.signalEngineCore('SIGSTOP');
+      const impatient = () =>
+        gateway.chat('m', { prompt_cache_key: `${asked++}` }, { signal: AbortSignal.timeout(5000) });
+      await until(
+        'it to be found out',
+        async () => (await impatient()) && gateway.logs.join().includes('stuck'),
+        90_000,
+      );
+      for (let calls = 0; calls < 20; calls++) expect((await impatient()).status).toBe(200);
+      engines.vllm.signalEngineCore('SIGCONT');
+      await until('traffic to return', async () => (await call(false)).provider === 'vllm', 30_000);
+    });
+
     test('a vLLM whose engine has died, and which still lists its model, is down and loses its traffic', async () => {
-      await engines.vllm.killEngineCore();
+      engines.vllm.signalEngineCore('SIGKILL');
       await until('vLLM to notice', async () => (await fetch(`${engines.vllm.origin}/health`)).status >= 500, 30_000);
       expect((await fetch(`${engines.vllm.url}/models`)).status).toBe(200);
       const results = [];

@@ -86,14 +86,79 @@ test('an API that fails on a member whose others work takes only that API out', 
     .toMatchObject({ up: true, detail: expect.stringContaining('embeddings') });
 });
 
-test('where no test call can be made, different requests that fail take a member out, and repeats of one do not', async () => {
+test('where no test call can be made, it takes more than one caller, or many different requests', async () => {
   const pool = await startPool({ first: {}, spare: { priority: 1 } });
+  const other = await pool.gateway.newKey('other');
   pool.first.refuse(500);
-  const speak = async (input) => (await pool.gateway.post('audio/speech', { model: 'm', input })).status;
-  for (let turn = 0; turn < 8; turn++) expect(await speak('the same')).toBe(500);
-  let length = 20;
-  await until('speech to move', async () => (await speak('x'.repeat(length++))) === 200);
+  const speak = async (input, key) => (await pool.gateway.post('audio/speech', { model: 'm', input }, { key })).status;
+  for (let turn = 0; turn < 20; turn++) expect(await speak('x'.repeat(turn % 5))).toBe(500);
+  await until('speech to move', async () => (await speak('another caller', other)) === 200);
   expect(pool.first.server.tests).toEqual([]);
+});
+
+test('a member whose streams are empty loses its traffic', async () => {
+  const pool = await startPool({ sick: {}, spare: { priority: 1 } });
+  pool.sick.server.reply = replyStream();
+  await until('it to be left', async () => (await pool.ask('hi', { fields: { stream: true } })).text.includes('spare'));
+  expect(await pool.status('sick')).toMatchObject({ up: false, detail: expect.stringContaining('empty') });
+});
+
+test('a caller who keeps failing earns its provider few test calls', async () => {
+  const pool = await startPool({ first: {}, spare: { priority: 1 } });
+  pool.first.refuse(500, 'poison');
+  const startedAt = performance.now();
+  for (let turn = 0; turn < 200; turn++) await pool.ask(turn % 2 ? 'poison' : 'fine');
+  const seconds = (performance.now() - startedAt) / 1000;
+  for (const count of [pool.first.server.tests.length, pool.first.server.probes])
+    expect(count).toBeLessThan(12 + seconds);
+});
+
+test.each([
+  ['lists its model', 404, 200],
+  ['has no model list', 404, 404],
+  ['crashes on chat', 500, 200],
+])('an embeddings server that %s is not put out by chat calls, the doctor or the status', async (_, chat, list) => {
+  const statusOf = (url) =>
+    url === '/v1/embeddings' ? 200 : url === '/v1/models' ? list : url === '/health' ? 404 : chat;
+  const body = { data: [{ id: 'b', embedding: [1] }] };
+  const server = await listen((request, response) => replyJson(body, statusOf(request.url))(response));
+  onTestFinished(server.stop);
+  const pool = await startPool({ first: { url: `${server.origin}/v1` }, spare: { priority: 1 } });
+  await pool.askInTurn(4);
+  expect((await pool.failedChecks()).filter(({ check }) => check === 'health')).toEqual([]);
+  expect((await pool.status('first')).up).toBe(true);
+  expect((await pool.gateway.post('embeddings', { model: 'm', input: 'x' })).headers['x-iop-provider']).toBe('first');
+});
+
+test('calls to an API that a member lacks do not put it down', async () => {
+  const pool = await startPool({ first: {}, spare: { priority: 1 } });
+  pool.first.refuse(404);
+  for (let turn = 0; turn < 12; turn++) {
+    for (const path of ['messages', 'messages/count_tokens'])
+      await pool.gateway.post(path, { model: 'm', system: 'x'.repeat(turn) });
+  }
+  expect(await pool.status('first')).toMatchObject({ up: true, detail: null });
+});
+
+test('a member that has lost its model loses its traffic', async () => {
+  const pool = await startPool({ first: {}, spare: { priority: 1 } });
+  pool.first.refuse(404);
+  pool.first.server.models = [{ id: 'another' }];
+  expect(failures(await pool.askInTurn(30))).toBeLessThan(15);
+  expect((await pool.status('first')).up).toBe(false);
+});
+
+test('of two runners that tunnel for one provider, the one whose engine is dead fails no request', async () => {
+  const pool = await startPool(
+    { gpu: { type: 'tunnel' }, other: {} },
+    { models: { m: { targets: [{ provider: 'gpu' }] } } },
+  );
+  const config = { tunnels: { gpu: { url: pool.other.server.url } } };
+  const runner = await connectRunner(pool.gateway, { providers: ['gpu'], config });
+  onTestFinished(() => runner.stop());
+  await pool.gpu.server.stop();
+  expect(new Set((await pool.askInTurn(10)).map(servedBy))).toEqual(new Set(['other']));
+  expect(await pool.status('gpu')).toMatchObject({ up: true, detail: expect.stringContaining('one runner') });
 });
 
 test('a test call stays within max_concurrency', async () => {
@@ -135,6 +200,7 @@ describe('with no traffic', () => {
   test.each([
     ['has no model list', (url) => (url.includes('chat') ? 200 : 404)],
     ['bars its key from the model list', (url) => (url.includes('chat') ? 200 : 403)],
+    ['also refuses the test call as it is', (url) => (url.includes('chat') ? 400 : 403)],
     ['is behind a proxy that answers 503 outside /v1', (url) => (url.startsWith('/v1') ? 200 : 503)],
   ])('a server that %s is up', async (_, statusOf) => {
     expect(await (await startOddServer(statusOf)).status('odd')).toMatchObject({ up: true, detail: null });

@@ -3,11 +3,12 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { WebSocket } from 'ws';
+import { TEST_PROMPT } from '../../src/protocol/failure-streak.ts';
 import { RUNNER_PROTOCOL } from '../../src/protocol/runner-frames.ts';
 import { decodeData, encodeData, PROTOCOL_HEADER } from '../../src/protocol/runner-socket.ts';
 import { temporaryDir } from '../support/gateway.ts';
 import { listen, sleep, until } from '../support/http.ts';
-import { replyJson, TEST_PROMPT } from '../support/provider.ts';
+import { replyJson } from '../support/provider.ts';
 import { connections, newRunnerToken } from '../support/runner.ts';
 
 /** A catalog with a runner provider for each entry, and a model of the same name served by the backend `b`. */

@@ -86,11 +86,11 @@ export async function startVllm({ port, env, args = [] }: { port?: number; env?:
   const script = join(import.meta.dirname, 'vllm/serve');
   const group = await serve(script, [VLLM, dir, '--port', String(port), ...args], env, `${origin}/health`, dir);
 
-  /** Crashes the process that generates, and leaves the HTTP server to notice. */
-  function killEngineCore() {
+  /** Signals the process that generates, and leaves the HTTP server as it is. */
+  function signalEngineCore(name) {
     const core = group.members().find(({ command }) => command.startsWith('VLLM::EngineCore'));
     if (!core) throw new Error('This vLLM has no engine core running.');
-    process.kill(core.pid, 'SIGKILL');
+    process.kill(core.pid, name);
   }
-  return { port, origin, url: `${origin}/v1`, ...controlsOf(group), killEngineCore };
+  return { port, origin, url: `${origin}/v1`, ...controlsOf(group), signalEngineCore };
 }

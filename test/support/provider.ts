@@ -1,8 +1,8 @@
 // @ts-nocheck: untyped like all test code, though the typed benchmark imports it.
+import { TEST_PROMPT } from '../../src/protocol/failure-streak.ts';
 import { listen, sleep } from './http.ts';
 
 export const USAGE = { prompt_tokens: 7, completion_tokens: 3, total_tokens: 10 };
-export const TEST_PROMPT = 'IOP health check';
 export const DONE = 'data: [DONE]\n\n';
 
 export const completion = (content = 'hello', extra = {}) => ({

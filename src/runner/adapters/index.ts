@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { RunEvent, RunRequest } from '../../protocol/run.ts';
-import type { Fault } from '../../protocol/runner-frames.ts';
+import type { Ping } from '../reachability.ts';
 import { ClaudeBackend, runClaude } from './claude.ts';
 import { CodexBackend, runCodex } from './codex.ts';
 import { CommandBackend, runCommand } from './command.ts';
@@ -20,7 +20,7 @@ export interface Adapter {
   /** True if a run may do more than answer, and so must never start twice. */
   readonly sideEffects: boolean;
   /** Why the backend cannot be reached, if it is a server that can be asked at no cost. Never throws. */
-  ping?(timeoutMs: number): Promise<Fault | undefined>;
+  readonly ping?: Ping;
   /** Never throws. Ends with `finish` or `error`, once nothing that it started is still running. */
   run(request: RunRequest, signal: AbortSignal): AsyncIterable<RunEvent>;
 }

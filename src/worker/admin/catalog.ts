@@ -1,6 +1,7 @@
 import type { Catalog, PublishedCatalog } from '../../protocol/catalog.ts';
 import { isLoopback } from '../../protocol/hosts.ts';
 import { encodeText, MIB } from '../bytes.ts';
+import { gate } from '../capacity/stub.ts';
 import { rememberCatalog } from '../catalog/cache.ts';
 import { deploymentProblems } from '../catalog/deployment.ts';
 import { catalogStore } from '../catalog/stub.ts';
@@ -9,6 +10,16 @@ import { GatewayError, tooLarge } from '../errors.ts';
 import { type AdminApp, serve } from './serve.ts';
 
 const MAX_CATALOG_BYTES = MIB;
+
+/** If this fails, the gate hears of the limits with the next request for a slot. */
+async function tellGate(env: Env, { catalog, version }: PublishedCatalog): Promise<void> {
+  const limits = Object.entries(catalog.providers).flatMap(([provider, settings]) =>
+    settings.type === 'openai' ? [{ provider, slots: settings.max_concurrency ?? null }] : [],
+  );
+  await gate(env)
+    .limitsChanged(limits, version)
+    .catch(() => {});
+}
 
 async function publish(
   { env, request }: { env: Env; request: Request },
@@ -24,7 +35,10 @@ async function publish(
   const { stale, current } = await catalogStore(env).publish(baseVersion, text, note);
   const published: PublishedCatalog = JSON.parse(current);
   rememberCatalog(published);
-  if (!stale) return published;
+  if (!stale) {
+    await tellGate(env, published);
+    return published;
+  }
   throw new GatewayError(
     'conflict',
     `This change was made against version ${baseVersion}, but the catalog is at version ${published.version}. ` +

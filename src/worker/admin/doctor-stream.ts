@@ -31,7 +31,10 @@ async function timeStream(env: Env, name: string, provider: OpenAiProvider, mode
   const response = await postOwn(env, name, provider, CHAT_PATH, body, AbortSignal.timeout(TIMEOUT_MS));
   if (!response.ok || !response.body) {
     discard(response);
-    return untested(`a chat call to ${model} was answered with ${response.status}.`, isSuspicious(response.status));
+    return untested(
+      `a chat call to ${model} was answered with ${response.status}.`,
+      isSuspicious(response.status) && response.status !== 404,
+    );
   }
 
   let firstMs: number | undefined;

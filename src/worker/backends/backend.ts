@@ -25,7 +25,7 @@ export interface Attempt {
 
 /** `otherRunner` says that the same target is worth another try, since another of its runners may take that. */
 export type AttemptEnd =
-  | { kind: 'never_sent'; error: GatewayError }
+  | { kind: 'never_sent'; error: GatewayError; otherRunner?: boolean }
   /** The provider said that it would not do the work. `reply` is its own answer, for when nobody else serves. */
   | { kind: 'declined'; error: GatewayError; reply?: Reply; otherRunner?: boolean }
   /** `disconnected` is a link that broke or a provider that froze, which is no sign that a second try would fail. */

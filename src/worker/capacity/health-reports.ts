@@ -10,6 +10,9 @@ import { gate } from './stub.ts';
 const REPORT_GAP_MS = 500;
 const UNSPACED_REPORTS = 4;
 const PROBE_GAP_MS = 2000;
+/** Silence is usual for this long, as in a long prefill or an unstreamed reply. */
+const STALL_MS = 30_000;
+const STALL_REPORT_GAP_MS = 60_000;
 /** How long a suspect is passed over for its equals, if the gate's verdict does not come sooner. */
 const VERDICT_WAIT_MS = 2000;
 
@@ -20,6 +23,8 @@ interface Suspect {
 }
 
 const suspects = new Map<string, Suspect>();
+/** When to ask for a test call, for services that have kept calls waiting and served none since. */
+const stallDueMs = new Map<string, number>();
 const successReportedMs = new Map<string, number>();
 /** When each provider last served a call, or a probe of it was last asked for. */
 const vouchedMs = new Map<string, number>();
@@ -42,6 +47,7 @@ export function awaitsVerdict(service: Service): boolean {
 export function reportSuccess(scope: Scope, service: Service, byRunner: boolean): void {
   const now = Date.now();
   if (suspects.size > 0) suspects.delete(idOf(service));
+  if (stallDueMs.size > 0) stallDueMs.delete(idOf(service));
   if (byRunner) return;
   vouchedMs.set(service.provider, now);
   if (!knownHealth().outages.some((outage) => isRefutedBy(outage, service))) return;
@@ -54,7 +60,12 @@ export function reportSuccess(scope: Scope, service: Service, byRunner: boolean)
 export function reportFailure(
   scope: Scope,
   failure: Failure,
-  { request, urgent, catalogVersion }: { request: string; urgent: boolean; catalogVersion: number },
+  {
+    keyId,
+    request,
+    urgent,
+    catalogVersion,
+  }: { keyId: number; request: string; urgent: boolean; catalogVersion: number },
 ): void {
   const now = Date.now();
   const suspect = suspects.get(idOf(failure)) ?? {
@@ -64,7 +75,7 @@ export function reportFailure(
   };
   suspects.set(idOf(failure), suspect);
   const { streak } = suspect;
-  streak.add(request);
+  streak.add(keyId, request);
   if (streak.count > UNSPACED_REPORTS && now - suspect.reportedMs < REPORT_GAP_MS) return;
   suspect.reportedMs = now;
   const told = tellGate(scope, (stub) =>
@@ -83,4 +94,15 @@ export function reportSilence(scope: Scope, provider: string, catalogVersion: nu
   if (now - (vouchedMs.get(provider) ?? 0) < PROBE_GAP_MS) return;
   vouchedMs.set(provider, now);
   void tellGate(scope, (stub) => stub.silent(provider, catalogVersion));
+}
+
+/** An engine can hang behind a server that still answers probes. Call this for as long as a call is silent. */
+export function reportStall(scope: Scope, failure: Failure, catalogVersion: number): void {
+  const now = Date.now();
+  const dueMs = stallDueMs.get(idOf(failure)) ?? now + STALL_MS;
+  stallDueMs.set(idOf(failure), now < dueMs ? dueMs : now + STALL_REPORT_GAP_MS);
+  if (now < dueMs) return;
+  void tellGate(scope, (stub) =>
+    stub.failed({ failure, conclusive: false, stalled: true, urgent: true, catalogVersion }),
+  );
 }

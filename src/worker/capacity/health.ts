@@ -1,5 +1,4 @@
 import { FAILURES_TO_TEST, UNTESTED_OUTAGE_MS } from '../../protocol/failure-streak.ts';
-import type { Fault } from '../../protocol/runner-frames.ts';
 import { covers, type HealthView, isRefutedBy, type Outage, type Service } from './outages.ts';
 
 /** A failure older than this no longer earns a test call. */
@@ -12,6 +11,8 @@ export interface Failure extends Service {
   readonly stream: boolean;
   readonly timedOut: boolean;
 }
+
+export type Finding = Omit<Outage, keyof Service>;
 
 interface KeptOutage extends Outage {
   readonly sinceMs: number;
@@ -60,9 +61,9 @@ export class Health {
     return this.#view;
   }
 
-  suspect(failure: Failure, nowMs: number): void {
+  suspect(failure: Failure, nowMs: number, count = 1): void {
     const earlier = this.#state.suspicions.find(({ last }) => isSameTarget(last, failure));
-    const failures = 1 + (earlier && nowMs - earlier.atMs < SUSPICION_MS ? earlier.failures : 0);
+    const failures = count + (earlier && nowMs - earlier.atMs < SUSPICION_MS ? earlier.failures : 0);
     const others = this.#state.suspicions.filter((suspicion) => suspicion !== earlier);
     this.#state = { ...this.#state, suspicions: [...others, { last: failure, failures, atMs: nowMs }] };
   }
@@ -84,23 +85,28 @@ export class Health {
     return [...retests, ...suspects].filter((test) => test.provider === provider);
   }
 
+  isDown(service: Service): boolean {
+    return this.#state.outages.some((outage) => isOfService(outage, service));
+  }
+
   /** A suspicion outlasts a failed test, so that one failure on another API of that model is enough to test it too. */
-  tested(test: Failure, cause: string | undefined, nowMs: number): void {
+  tested(test: Failure, cause: string | undefined, nowMs: number, otherApiWorks = false): void {
     const { provider, model, path } = test;
     const earlier = this.#state.outages.find((outage) => isOfService(outage, test));
-    const outages = cause === undefined ? [] : [{ ...earlier, provider, model, path, cause, test }];
+    const partial = otherApiWorks && { partial: true, untilMs: nowMs + PARTIAL_OUTAGE_MS };
+    const outages = cause === undefined ? [] : [{ ...earlier, provider, model, path, cause, test, ...partial }];
     this.#replace((outage) => outage === earlier, outages, nowMs);
     if (cause === undefined) this.#dropSuspicions(({ last }) => isSameTarget(last, test));
   }
 
   /** What a probe found of the provider as a whole. */
-  probed(provider: string, fault: Fault | undefined, nowMs: number): void {
+  probed(provider: string, fault: Finding | undefined, nowMs: number): void {
     const isWhole = (outage: Outage): boolean => outage.provider === provider && outage.model === undefined;
     this.#replace(isWhole, fault ? [{ provider, ...fault }] : [], nowMs);
   }
 
   /** What a provider's runners say of their backends, by every name that each answers to. */
-  backendsReported(provider: string, faults: [model: string, fault: Fault][], nowMs: number): void {
+  backendsReported(provider: string, faults: [model: string, fault: Finding][], nowMs: number): void {
     const isBackend = (outage: Outage): boolean =>
       outage.provider === provider && outage.model !== undefined && outage.path === undefined;
     this.#replace(

@@ -10,7 +10,7 @@ export interface Waiter {
 
 export type Answer =
   | { type: 'granted'; choice: number }
-  /** `choice` is the best one that is open to it, and is sent again when that changes. */
+  /** `choice` is the one that it is counted against, and is sent again when that changes. */
   | { type: 'waiting'; choice: number }
   | { type: 'full' }
   /** None of its choices is open to it. */
@@ -19,14 +19,14 @@ export type Answer =
 export interface LineRules<W extends Waiter> {
   /** How many slots this choice has, or 0 if the waiter may not use it just now. */
   slotsFor(waiter: W, choice: number): number;
-  /** How many may wait with this as their best choice. */
+  /** How many waiters may be counted against this choice. */
   maxWaiting(waiter: W, choice: number): number;
   answer(waiter: W, answer: Answer): void;
 }
 
 interface Resource<W> {
   held: number;
-  /** All who would take a slot here, and those of them whose best choice it is. */
+  /** All who would take a slot here, and those of them that are counted against it. */
   readonly wanting: Set<W>;
   readonly preferring: Set<W>;
   /** When each key was last given a slot here. */
@@ -54,10 +54,9 @@ export class Line<W extends Waiter> {
   }
 
   join(waiter: W): void {
-    const open = this.#openChoices(waiter);
-    const free = open.find((choice) => this.#isFree(waiter, choice));
+    const free = this.#openChoices(waiter).find((choice) => this.#isFree(waiter, choice));
     if (free !== undefined) this.#grant(waiter, free);
-    else this.#wait(waiter, open[0]);
+    else this.#wait(waiter);
   }
 
   /** Counts a slot that is in use, whatever the limit: one that was granted before the line was lost. */
@@ -87,10 +86,9 @@ export class Line<W extends Waiter> {
   review(): void {
     for (const name of this.#resources.keys()) this.#fill(name);
     for (const [waiter, choice] of [...this.#waiters]) {
-      const [best] = this.#openChoices(waiter);
-      if (best === choice || !this.#waiters.has(waiter)) continue;
+      if (this.#waiters.get(waiter) !== choice || this.#rules.slotsFor(waiter, choice) > 0) continue;
       this.#stopWaiting(waiter);
-      this.#wait(waiter, best);
+      this.#wait(waiter);
     }
   }
 
@@ -118,7 +116,14 @@ export class Line<W extends Waiter> {
     this.#rules.answer(waiter, { type: 'granted', choice });
   }
 
-  #wait(waiter: W, choice: number | undefined): void {
+  #choiceWithRoom(waiter: W): number | undefined {
+    return this.#openChoices(waiter).find(
+      (choice) => this.#resource(waiter, choice).preferring.size < this.#rules.maxWaiting(waiter, choice),
+    );
+  }
+
+  #wait(waiter: W): void {
+    const choice = this.#choiceWithRoom(waiter) ?? this.#openChoices(waiter)[0];
     if (choice === undefined) {
       this.#rules.answer(waiter, { type: 'closed' });
       return;
@@ -131,7 +136,8 @@ export class Line<W extends Waiter> {
     if (shed !== waiter) this.#rules.answer(waiter, { type: 'waiting', choice });
     if (!shed) return;
     this.#stopWaiting(shed);
-    this.#rules.answer(shed, { type: 'full' });
+    if (this.#choiceWithRoom(shed) === undefined) this.#rules.answer(shed, { type: 'full' });
+    else this.#wait(shed);
   }
 
   #stopWaiting(waiter: W): void {

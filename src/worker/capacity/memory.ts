@@ -6,6 +6,9 @@ const SMALL_BODY_BYTES = 64 * 1024;
 const HOLD_LEASE_MS = 60_000;
 /** A key or a provider must leave this much free for each byte that it holds. */
 const SHARE_LEFT_FREE = 1 / 4;
+/** A provider may go further for a key that holds little, or one key's backlog there would shut the others out. */
+const SHARE_LEFT_FREE_FOR_LIGHT_KEYS = 1 / 16;
+const LIGHT_KEY_BYTES = 2 * MIB;
 
 /** Memory for bodies, of which no one key or provider can take all: the more it has, the more it must leave. */
 class Allowance {
@@ -17,17 +20,20 @@ class Allowance {
     this.#freeBytes = bytes;
   }
 
+  heldBy(owner: string): number {
+    return this.#byOwner.get(owner) ?? 0;
+  }
+
   /** `newBytes` is the part of `bytes` that no other owner has been counted for. */
-  fits(owner: string, bytes: number, newBytes: number): boolean {
-    const fits = (): boolean =>
-      this.#freeBytes - newBytes >= ((this.#byOwner.get(owner) ?? 0) + bytes) * SHARE_LEFT_FREE;
+  fits(owner: string, bytes: number, newBytes: number, shareLeftFree = SHARE_LEFT_FREE): boolean {
+    const fits = (): boolean => this.#freeBytes - newBytes >= (this.heldBy(owner) + bytes) * shareLeftFree;
     if (fits()) return true;
     for (const hold of this.holds) if (Date.now() - hold.renewedMs > HOLD_LEASE_MS) hold.release();
     return fits();
   }
 
   count(owner: string, bytes: number, newBytes: number): void {
-    const total = (this.#byOwner.get(owner) ?? 0) + bytes;
+    const total = this.heldBy(owner) + bytes;
     if (total > 0) this.#byOwner.set(owner, total);
     else this.#byOwner.delete(owner);
     this.#freeBytes -= newBytes;
@@ -79,7 +85,9 @@ export class BodyHold {
     const [bytes, provider] = [this.#bytes, `provider ${providerName}`];
     if (provider === this.#provider || bytes === 0) return undefined;
     const allowance = allowanceFor(bytes);
-    if (!allowance.fits(provider, bytes, 0)) return holdsTooMuch(`the provider "${providerName}"`);
+    const isLight = allowance.heldBy(this.#key) <= Math.max(bytes, LIGHT_KEY_BYTES);
+    const share = isLight ? SHARE_LEFT_FREE_FOR_LIGHT_KEYS : SHARE_LEFT_FREE;
+    if (!allowance.fits(provider, bytes, 0, share)) return holdsTooMuch(`the provider "${providerName}"`);
     this.release();
     this.#take(bytes, provider);
     return undefined;

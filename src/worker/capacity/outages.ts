@@ -11,8 +11,10 @@ export interface Service {
 /** Something that is down: a whole provider, one of its models, or one API of a model. */
 export interface Outage extends Fault, Partial<Service> {
   readonly provider: string;
-  /** Another API of the same model is known to work. */
+  /** The provider still serves the model: by another API, or on another runner. */
   readonly partial?: boolean;
+  /** It shows in the status, but is too uncertain to move traffic, which will itself show whether it is real. */
+  readonly advisory?: boolean;
 }
 
 /** Every outage, as all isolates are told of them. A higher version is newer. */
@@ -29,8 +31,18 @@ export function covers(outage: Outage, { provider, model, path }: Service): bool
 
 /** The worst outage that a call to this service would meet. */
 export function outageOf({ outages }: HealthView, service: Service): Outage | undefined {
-  const met = outages.filter((outage) => covers(outage, service));
+  const met = outages.filter((outage) => !outage.advisory && covers(outage, service));
   return met.find(({ frozen }) => frozen) ?? met[0];
+}
+
+/** How bad a target's state is, for choosing between targets: up, down, or frozen. */
+export type Sickness = 0 | 1 | 2;
+export const UP = 0;
+export const FROZEN = 2;
+
+export function sicknessOf(view: HealthView, service: Service): Sickness {
+  const outage = outageOf(view, service);
+  return outage ? (outage.frozen ? FROZEN : 1) : UP;
 }
 
 /** Whether a call that this service has just served says anything new about the outage. */

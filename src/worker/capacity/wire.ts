@@ -1,7 +1,7 @@
 // What isolates and the gate say to each other. During a deploy either may be the newer, so only add fields.
 import type { Failure } from './health.ts';
 import type { Answer } from './line.ts';
-import type { HealthView } from './outages.ts';
+import type { HealthView, Sickness } from './outages.ts';
 
 /** One target on which a request would take a slot. */
 export interface Choice {
@@ -25,10 +25,8 @@ export interface Claim {
   readonly path: string;
   /** Best first. */
   readonly choices: readonly Choice[];
-  /** Nothing healthy is left to try, so a target that is down will do, unless it is frozen. */
-  readonly lastResort: boolean;
-  /** The request has nowhere else to go, and so waits for its target whatever state that is in. */
-  readonly lone: boolean;
+  /** The worst state in which a target will do, since nothing better is left to try. */
+  readonly tolerates: Sickness;
   /** The run id of a Queue ticket that the request wants to hear of. */
   readonly ticket?: string;
   /** The request already has a slot on this choice, from before the gate restarted. */
@@ -47,6 +45,8 @@ export interface FailureReport {
   readonly failure: Failure;
   /** Several different requests have failed there in a row. */
   readonly conclusive: boolean;
+  /** Not a failure yet: calls have been silent for long, and none has been served. That earns a test call at once. */
+  readonly stalled?: boolean;
   /** Traffic could go elsewhere, so the verdict is wanted now and not when someone next asks for the status. */
   readonly urgent: boolean;
   readonly catalogVersion: number;

@@ -1,18 +1,22 @@
 import type { Attempt, AttemptEnd, Reply } from '../backends/backend.ts';
 import type { Backends } from '../backends/index.ts';
+import { FROZEN } from '../capacity/outages.ts';
 import type { Target } from '../catalog/route.ts';
-import { type GatewayError, overloaded } from '../errors.ts';
+import { GatewayError, overloaded } from '../errors.ts';
+import type { ReplyNotes } from '../observe/notes.ts';
 import { awaitClearance, isSafeBeforeVerdict, mayOverlapVerdict } from './admit.ts';
 import type { Wait } from './deadline.ts';
 import type { Exchange } from './exchange.ts';
 import { reportAttempt, watchForFreeze } from './health.ts';
-import type { Equals, Plan } from './plan.ts';
+import type { Choices, Plan } from './plan.ts';
 import { type Candidate, type Miss, type Slot, waitForSlot } from './slot.ts';
 
 /** Each step uses up a target, unless health or drains changed under it. This bounds those that do not. */
 const MAX_FRUITLESS_STEPS = 8;
 
 interface Failure extends Miss {
+  /** What the attempt showed of work done, which is charged only if this is the failure that the caller gets. */
+  readonly notes?: ReplyNotes;
   /** A provider's own refusal, still unread. */
   readonly held?: { reply: Reply; wait: Wait; inserted: string[] };
 }
@@ -46,9 +50,9 @@ class AttemptLoop {
   async run(): Promise<Reply> {
     try {
       while (this.#fruitlessSteps < MAX_FRUITLESS_STEPS) {
-        const equals = await this.#nextEquals();
-        if (!equals) break;
-        const slot = await this.#takeSlot(equals);
+        const choices = await this.#nextChoices();
+        if (!choices || this.#hasBetterThan(choices)) break;
+        const slot = await this.#takeSlot(choices);
         const reply = slot && (await this.#attempt(slot));
         if (reply) return reply;
         slot?.release();
@@ -59,7 +63,7 @@ class AttemptLoop {
     }
   }
 
-  async #nextEquals(): Promise<Equals | undefined> {
+  async #nextChoices(): Promise<Choices | undefined> {
     const exchange = this.#exchange;
     const early = mayOverlapVerdict(exchange) && this.#plan.next(exchange.caller);
     if (early) return early;
@@ -67,8 +71,14 @@ class AttemptLoop {
     return this.#plan.next(exchange.caller);
   }
 
+  /** An answer that the caller can act on now beats waiting for a provider that is known to be frozen. */
+  #hasBetterThan({ targets: [best] }: Choices): boolean {
+    const code = this.#failure?.error.code;
+    return (code === 'overloaded' || code === 'queue_timeout') && this.#plan.sicknessOf(best) === FROZEN;
+  }
+
   /** A target with no limit needs no slot, and so no trip to the gate. */
-  async #takeSlot({ targets, lastResort }: Equals): Promise<Slot | undefined> {
+  async #takeSlot({ targets, equals, tolerates }: Choices): Promise<Slot | undefined> {
     const exchange = this.#exchange;
     if (exchange.deadline.abortedBy) throw exchange.deadline.abortedBy;
     const candidates: Candidate[] = [];
@@ -76,7 +86,7 @@ class AttemptLoop {
       const backend = await this.#backends.for(target);
       const isBest = candidates.length === 0;
       const error = backend.refusalBy(target) ?? (isBest ? exchange.bodyHold.moveTo(target.providerName) : undefined);
-      if (error) this.#failed({ target, error });
+      if (error) this.#giveUp({ target, error });
       // The next best may be down, and worse than a later priority, so the plan is asked again.
       if (error && isBest) return undefined;
       if (error) continue;
@@ -86,11 +96,16 @@ class AttemptLoop {
     }
 
     exchange.moveTo(targets[0]);
-    const found = await waitForSlot(exchange, this.#plan, candidates, lastResort);
+    const timeoutS = Math.max(...targets.slice(0, equals).map(({ provider }) => provider.queue_timeout_s));
+    const found = await waitForSlot(exchange, this.#plan, candidates, { tolerates, timeoutS });
     if (!Array.isArray(found)) return found;
-    if (found.length === 0) this.#fruitlessSteps++;
-    for (const miss of found.toReversed()) this.#failed(miss);
-    if (found[0]) this.#note(found[0].target, null, found[0].error);
+    const [miss] = found;
+    if (miss?.target !== targets[0]) this.#fruitlessSteps++;
+    for (const { target } of found) this.#plan.passOver(target);
+    if (miss) {
+      this.#note(miss.target, null, miss.error);
+      this.#remember(miss);
+    }
     return undefined;
   }
 
@@ -105,8 +120,8 @@ class AttemptLoop {
       return undefined;
     }
     exchange.moveTo(target);
+    // A request that has its slot goes ahead even if that provider's share of memory is used up.
     exchange.bodyHold.moveTo(target.providerName);
-    if (exchange.record.attempts.length > 0) exchange.notes = exchange.notes.afresh();
     const attempt: Attempt = { target, wait: exchange.deadline.begin(), isRepeatable: always };
     watchForFreeze(exchange, plan, attempt);
 
@@ -130,9 +145,13 @@ class AttemptLoop {
     this.#note(target, reply?.status ?? null, reply ? undefined : error);
     if (end.kind === 'may_have_run' && !(end.disconnected && attempt.isRepeatable())) throw error;
 
-    const staysInPlan = end.kind !== 'never_sent' && end.otherRunner === true && !this.#hasTriedOtherRunner;
-    this.#hasTriedOtherRunner ||= staysInPlan;
-    this.#failed({ target, error, held: reply && { reply, wait, inserted: exchange.record.inserted } }, staysInPlan);
+    const held = reply && { reply, wait, inserted: exchange.record.inserted };
+    const failure = { target, error, held, notes: exchange.notes };
+    exchange.notes = exchange.notes.afresh();
+    if (end.otherRunner && !this.#hasTriedOtherRunner) {
+      this.#hasTriedOtherRunner = true;
+      this.#remember(failure);
+    } else this.#giveUp(failure);
   }
 
   #note({ providerName, modelName }: Target, status: number | null, error?: GatewayError): void {
@@ -140,8 +159,12 @@ class AttemptLoop {
     this.#exchange.record.attempts.push({ provider: providerName, model, status, error: error?.code });
   }
 
-  #failed(failure: Failure, staysInPlan = false): void {
-    if (!staysInPlan) this.#plan.keepOnly((target) => target !== failure.target);
+  #giveUp(failure: Failure): void {
+    this.#plan.keepOnly((target) => target !== failure.target);
+    this.#remember(failure);
+  }
+
+  #remember(failure: Failure): void {
     const earlier = this.#failure;
     if (earlier && interestOf(earlier) > interestOf(failure)) return;
     earlier?.held?.reply.discard();
@@ -152,15 +175,17 @@ class AttemptLoop {
   #lastWord(): Reply {
     const exchange = this.#exchange;
     const failure = this.#failure;
-    const stuck = this.#plan.whyStuck(exchange.caller);
-    if (!failure || (stuck && failure.error.status < 500)) {
-      throw stuck ?? overloaded(`No provider of the model "${this.#plan.modelName}" can serve this key just now.`);
+    const model = `the model "${this.#plan.modelName}"`;
+    if ((!failure || failure.error.status < 500) && this.#plan.hasDrainedTarget(exchange.caller)) {
+      const message = `Every provider of ${model} that could serve this is drained for maintenance.`;
+      throw new GatewayError('overloaded', message, { headers: { 'retry-after': '10' } });
     }
+    if (!failure) throw overloaded(`No provider of ${model} can serve this key just now.`);
+    exchange.notes = failure.notes ?? exchange.notes;
     exchange.moveTo(failure.target);
     if (!failure.held || exchange.hasBegunReply) throw failure.error;
     this.#failure = undefined;
     exchange.record.inserted = failure.held.inserted;
-    exchange.notes = exchange.notes.afresh();
     exchange.deadline.resume(failure.held.wait);
     return failure.held.reply;
   }

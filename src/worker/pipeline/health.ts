@@ -1,11 +1,13 @@
 // What attempts show of their targets' health.
 import type { Attempt, AttemptEnd } from '../backends/backend.ts';
-import { reportFailure, reportSilence, reportSuccess } from '../capacity/health-reports.ts';
-import { isSuspicious } from '../capacity/outages.ts';
+import type { Failure } from '../capacity/health.ts';
+import { reportFailure, reportSilence, reportStall, reportSuccess } from '../capacity/health-reports.ts';
+import { FROZEN, isSuspicious } from '../capacity/outages.ts';
 import { isReachedByRunner, type Target } from '../catalog/route.ts';
-import type { ErrorCode, GatewayError } from '../errors.ts';
+import { type ErrorCode, GatewayError } from '../errors.ts';
+import { isTestable } from '../providers/test-call.ts';
 import type { Exchange } from './exchange.ts';
-import { type Plan, stoppedAnswering } from './plan.ts';
+import type { Plan } from './plan.ts';
 
 /** The errors that the way to a server, or the server, is to blame for. */
 const SERVER_ERRORS = new Set<ErrorCode>([
@@ -16,17 +18,30 @@ const SERVER_ERRORS = new Set<ErrorCode>([
   'provider_timeout',
 ]);
 
-/** A runner sees its own backends fail, tests them and tells the gate, so only servers are reported from here. */
+/** How many of a model's other members are probed along with a silent one, so that freezes are not met one by one. */
+const OTHERS_PROBED = 3;
+
+function failureOf({ record }: Exchange, plan: Plan, target: Target, timedOut: boolean): Failure {
+  return { ...plan.serviceOf(target), stream: record.stream, timedOut };
+}
+
 function blame(exchange: Exchange, plan: Plan, target: Target, error?: GatewayError): void {
-  const { call, caller, record, notes, routes } = exchange;
-  if (target.provider.type !== 'openai' || call.stored) return;
-  const failure = { ...plan.serviceOf(target), stream: record.stream, timedOut: error?.code === 'provider_timeout' };
-  const request = `${caller.id} ${call.headers.get('content-length')} ${notes.prompt?.tokens()}`;
-  reportFailure(exchange, failure, { request, urgent: plan.isPool, catalogVersion: routes.version });
+  const { call, caller, notes, routes } = exchange;
+  const timedOut = error?.code === 'provider_timeout';
+  // A runner sees its own backends fail, and tells the gate; but to a runner a timeout is only a caller who has left.
+  if (call.stored || (target.provider.type === 'runner' && !timedOut)) return;
+  reportFailure(exchange, failureOf(exchange, plan, target, timedOut), {
+    keyId: caller.id,
+    request: `${call.headers.get('content-length')} ${notes.prompt?.tokens()}`,
+    urgent: plan.isPool,
+    catalogVersion: routes.version,
+  });
 }
 
 export function reportAttempt(exchange: Exchange, plan: Plan, target: Target, end: AttemptEnd): void {
   const [reply, error] = ['reply' in end ? end.reply : undefined, 'error' in end ? end.error : undefined];
+  // With no test call to say otherwise, a 404 is an API that the provider does not have.
+  if (reply?.status === 404 && !isTestable(exchange.call.endpoint.path)) return;
   if (reply ? isSuspicious(reply.status) : error && SERVER_ERRORS.has(error.code)) blame(exchange, plan, target, error);
 }
 
@@ -34,20 +49,38 @@ export function reportAttempt(exchange: Exchange, plan: Plan, target: Target, en
 export function reportReplyEnd(exchange: Exchange, status: number, error: GatewayError | undefined): void {
   const { plan, target, notes, call } = exchange;
   if (!plan || !target || call.stored || status >= 300) return;
-  if (notes.providerFailed || (error && SERVER_ERRORS.has(error.code))) blame(exchange, plan, target, error);
+  if (notes.providerFailed || notes.cutShort || (error && SERVER_ERRORS.has(error.code)))
+    blame(exchange, plan, target, error);
   else if (!error) reportSuccess(exchange, plan.serviceOf(target), isReachedByRunner(target.provider));
 }
 
+function lookIntoSilence(exchange: Exchange, plan: Plan, target: Target): void {
+  const { version } = exchange.routes;
+  reportSilence(exchange, target.providerName, version);
+  if (!plan.isPool) return;
+  reportStall(exchange, failureOf(exchange, plan, target, true), version);
+  const others = plan
+    .remainingFor(exchange.caller)
+    .filter((other) => other !== target && other.modelName === target.modelName && plan.mayTry(exchange.caller, other));
+  // The last one needs no probe: it would be waited for in any case.
+  for (const other of others.length > 1 ? others.slice(0, OTHERS_PROBED) : [])
+    reportSilence(exchange, other.providerName, version);
+}
+
 /**
- * A slow prefill and a dead machine look the same from one call. While an attempt is silent its provider is probed,
- * and in a pool the attempt is given up if the probe goes unanswered too.
+ * A slow prefill and a dead machine look the same from one call. While an attempt is silent its provider is probed.
+ * If the probe goes unanswered too, the attempt is given up, provided that another provider could take the request.
  */
 export function watchForFreeze(exchange: Exchange, plan: Plan, attempt: Attempt): void {
   const { target, wait } = attempt;
   // Behind one provider there may be several runners, between which their pool moves a stuck call.
   if (!plan.isPool && !isReachedByRunner(target.provider)) return;
   wait.onSilence = () => {
-    if (!plan.isGivenUp(target)) reportSilence(exchange, target.providerName, exchange.routes.version);
-    else if (attempt.isRepeatable()) wait.cancel(stoppedAnswering(target));
+    if (plan.sicknessOf(target) !== FROZEN) lookIntoSilence(exchange, plan, target);
+    else if (attempt.isRepeatable() && plan.hasAlternativeTo(exchange.caller, target)) {
+      wait.cancel(
+        new GatewayError('provider_unreachable', `The provider "${target.providerName}" has stopped answering.`),
+      );
+    }
   };
 }

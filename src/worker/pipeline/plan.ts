@@ -1,9 +1,8 @@
 import type { Envelope } from '../apis/envelope/envelope.ts';
 import { awaitsVerdict } from '../capacity/health-reports.ts';
-import { type Outage, outageOf, type Service } from '../capacity/outages.ts';
+import { FROZEN, type Service, type Sickness, sicknessOf, UP } from '../capacity/outages.ts';
 import type { Target } from '../catalog/route.ts';
 import { mayUse, modelNotFound } from '../catalog/routes.ts';
-import { GatewayError } from '../errors.ts';
 import { authenticateNow } from '../ledger/authenticate.ts';
 import { isCapturing, knownDrains, knownHealth } from '../ledger/notices.ts';
 import type { Caller } from '../ledger/types.ts';
@@ -12,23 +11,29 @@ import { inOrder } from './affinity.ts';
 import type { Exchange } from './exchange.ts';
 import { holderOfReferences, holderOfResponse } from './stored.ts';
 
-/** Targets of one model and priority, any of which would do for the next attempt. */
-export interface Equals {
-  /** Best first. Those that are down or drained come last, in case they return while the request waits. */
+/** The targets of which any would do for the next attempt. */
+export interface Choices {
+  /** The best one, then its equals, then those of earlier priorities, in case one opens while the request waits. */
   readonly targets: readonly [Target, ...Target[]];
-  /** Even the best is down, and nothing healthy is left. */
-  readonly lastResort: boolean;
+  /** How many of them are of the best one's model and priority. */
+  readonly equals: number;
+  /** The worst state in which one will do. */
+  readonly tolerates: Sickness;
 }
+
+const CLOSED = 4;
 
 /** Where a request may yet be served: the model's targets, and then those of each fallback. */
 export class Plan {
   /** The catalog name of the model that was asked for. */
   readonly modelName: string;
-  /** There is more than one target, so nobody need wait for a frozen one. */
+  /** It began with more than one target, so their health can change where requests go. */
   readonly isPool: boolean;
   readonly #path: string;
   readonly #heedsDrains: boolean;
   #remaining: readonly Target[];
+  /** Their line was full, or too slow. They are not waited for again, but a slot that comes free on one is welcome. */
+  #passedOver: readonly Target[] = [];
 
   constructor({ call, caller }: Exchange, modelName: string, targets: readonly Target[]) {
     this.modelName = modelName;
@@ -44,35 +49,38 @@ export class Plan {
     return this.#remaining.filter((target) => this.#isAllowed(caller, target));
   }
 
-  /** The ledger checks the model that was asked for. */
-  #isAllowed(caller: Caller, { modelName, price }: Target): boolean {
-    return (modelName === this.modelName || mayUse(caller, modelName)) && (price !== undefined || !caller.needsPrice);
-  }
-
-  next(caller: Caller): Equals | undefined {
+  /** The first of the healthiest targets that are open. One that is down is tried when nothing better is left. */
+  next(caller: Caller): Choices | undefined {
     const remaining = this.remainingFor(caller);
-    const open = remaining.filter((target) => this.mayTry(caller, target));
-    const best = open.find((target) => !this.outageOf(target)) ?? open[0];
-    if (!best) return undefined;
-    const lastResort = this.outageOf(best) !== undefined;
-    if (remaining.length === 1) return { targets: [best], lastResort };
-    const doubt = (target: Target): number => {
-      if (!open.includes(target)) return 3;
-      return this.outageOf(target) ? 2 : Number(awaitsVerdict(this.serviceOf(target)));
-    };
-    const targets = remaining
-      .filter(({ modelName, priority }) => modelName === best.modelName && priority === best.priority)
-      .sort((a, b) => doubt(a) - doubt(b));
-    return { targets: targets as [Target, ...Target[]], lastResort };
+    const rank = (target: Target): number =>
+      this.#isDrained(target) || this.#passedOver.includes(target) ? CLOSED : this.sicknessOf(target);
+    const ranks = remaining.map(rank);
+    const tolerates = Math.min(...ranks) as Sickness | typeof CLOSED;
+    const best = remaining[ranks.indexOf(tolerates)];
+    if (!best || tolerates === CLOSED) return undefined;
+    if (remaining.length === 1) return { targets: [best], equals: 1, tolerates: this.isPool ? tolerates : FROZEN };
+
+    const isEqual = ({ modelName, priority }: Target): boolean =>
+      modelName === best.modelName && priority === best.priority;
+    const doubt = (target: Target): number => rank(target) + (awaitsVerdict(this.serviceOf(target)) ? 0.5 : 0);
+    const equals = remaining.filter(isEqual).sort((a, b) => doubt(a) - doubt(b));
+    const targets = [...equals, ...remaining.slice(0, remaining.findIndex(isEqual))] as [Target, ...Target[]];
+    return { targets, equals: equals.length, tolerates };
   }
 
-  /** A target that is only down may be tried when nothing else is left, since a call to it fails at once. */
   mayTry(caller: Caller, target: Target): boolean {
-    return this.#isAllowed(caller, target) && !this.#isDrained(target) && !this.isGivenUp(target);
+    return this.#isAllowed(caller, target) && !this.#isDrained(target);
   }
 
-  isGivenUp(target: Target): boolean {
-    return this.isPool && this.outageOf(target)?.frozen === true;
+  /** Whether some other provider that is up could take the request. */
+  hasAlternativeTo(caller: Caller, { providerName }: Target): boolean {
+    return this.remainingFor(caller).some(
+      (other) => other.providerName !== providerName && !this.#isDrained(other) && this.sicknessOf(other) === UP,
+    );
+  }
+
+  passOver(target: Target): void {
+    this.#passedOver = [...this.#passedOver, target];
   }
 
   keepOnly(matches: (target: Target) => boolean): void {
@@ -83,28 +91,23 @@ export class Plan {
     return { provider: providerName, model: servedModel, path: this.#path };
   }
 
-  outageOf(target: Target): Outage | undefined {
+  sicknessOf(target: Target): Sickness {
     const health = knownHealth();
-    return health.outages.length > 0 ? outageOf(health, this.serviceOf(target)) : undefined;
+    return health.outages.length > 0 ? sicknessOf(health, this.serviceOf(target)) : UP;
   }
 
-  /** Why none of the targets that remain could be tried, if any remain. */
-  whyStuck(caller: Caller): GatewayError | undefined {
-    const remaining = this.remainingFor(caller);
-    const frozen = remaining.find((target) => !this.#isDrained(target));
-    if (frozen) return stoppedAnswering(frozen);
-    if (remaining.length === 0) return undefined;
-    const message = `Every provider of the model "${this.modelName}" is drained for maintenance.`;
-    return new GatewayError('overloaded', message, { headers: { 'retry-after': '10' } });
+  hasDrainedTarget(caller: Caller): boolean {
+    return this.remainingFor(caller).some((target) => this.#isDrained(target));
+  }
+
+  /** The ledger checks the model that was asked for. */
+  #isAllowed(caller: Caller, { modelName, price }: Target): boolean {
+    return (modelName === this.modelName || mayUse(caller, modelName)) && (price !== undefined || !caller.needsPrice);
   }
 
   #isDrained({ providerName }: Target): boolean {
     return this.#heedsDrains && knownDrains().drained.includes(providerName);
   }
-}
-
-export function stoppedAnswering({ providerName }: Target): GatewayError {
-  return new GatewayError('provider_unreachable', `The provider "${providerName}" has stopped answering.`);
 }
 
 async function planForBody(exchange: Exchange, envelope: Envelope): Promise<Plan> {

@@ -1,5 +1,6 @@
 import type { Priority } from '../../protocol/admin/keys.ts';
 import type { Backend } from '../backends/backend.ts';
+import type { Sickness } from '../capacity/outages.ts';
 import { type SlotAnswer, SlotClaim } from '../capacity/slot-claim.ts';
 import type { Target } from '../catalog/route.ts';
 import { GatewayError, overloaded } from '../errors.ts';
@@ -42,14 +43,14 @@ function missesOf(answer: Exclude<SlotAnswer, { type: 'granted' }>, plan: Plan, 
 }
 
 /**
- * Waits for the first slot to come free on any of these equal targets. With no slot, it gives those of them that are
+ * Waits for the first slot to come free on any of these targets. With no slot, it gives those of them that are
  * not worth waiting for again. Throws only if the request is aborted.
  */
 export async function waitForSlot(
   exchange: Exchange,
   plan: Plan,
   candidates: readonly Candidate[],
-  lastResort: boolean,
+  { tolerates, timeoutS }: { tolerates: Sickness; timeoutS: number },
 ): Promise<Slot | Miss[]> {
   const { caller, record } = exchange;
   const targets = candidates.map(({ target }) => target);
@@ -65,8 +66,7 @@ export async function waitForSlot(
         model: target.servedModel,
         slots,
       })),
-      lastResort,
-      lone: !plan.isPool,
+      tolerates,
       catalogVersion: exchange.routes.version,
       drains: knownDrains(),
     },
@@ -83,7 +83,6 @@ export async function waitForSlot(
   const release = (): void => claim.release();
   exchange.defer(release);
 
-  const timeoutS = Math.max(...targets.map(({ provider }) => provider.queue_timeout_s));
   const wait = exchange.deadline.begin();
   wait.limit(timeoutS, () => {
     const message = `The provider "${record.provider}" had no free slot for ${timeoutS} s (queue_timeout_s).`;

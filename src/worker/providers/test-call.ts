@@ -1,55 +1,54 @@
 // The smallest real call that an API takes. A model list proves nothing: a server whose engine has died still has one.
 import { createParser } from 'eventsource-parser';
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
-import { fields } from '../apis/common/fields.ts';
+import { TEST_OVERDUE_MS, TEST_PROMPT } from '../../protocol/failure-streak.ts';
+import { type Fields, fields } from '../apis/common/fields.ts';
 import { isError } from '../apis/common/read.ts';
 import { encodeText, readStart } from '../bytes.ts';
 import type { Failure } from '../capacity/health.ts';
 import { isSuspicious } from '../capacity/outages.ts';
 import type { Env } from '../env.ts';
 import { asGatewayError } from '../errors.ts';
-import { withTimeout } from '../timeout.ts';
+import { TOO_LATE, within, withTimeout } from '../timeout.ts';
 import { callProvider, credentialHeaders } from './transport.ts';
 
 export const CHAT_PATH = 'chat/completions';
-const TIMEOUT_MS = 10_000;
+export const EMBEDDINGS_PATH = 'embeddings';
+const LONGEST_TEST_MS = 60_000;
 const MAX_READ_BYTES = 64 * 1024;
-const PROMPT = 'IOP health check';
-const MESSAGES = { messages: [{ role: 'user', content: PROMPT }], max_tokens: 1 };
+const MESSAGES = { messages: [{ role: 'user', content: TEST_PROMPT }], max_tokens: 1 };
 
 const BODIES: Record<string, object> = {
   [CHAT_PATH]: MESSAGES,
   messages: MESSAGES,
-  completions: { prompt: PROMPT, max_tokens: 1 },
-  responses: { input: PROMPT, max_output_tokens: 16, store: false },
-  embeddings: { input: PROMPT },
+  completions: { prompt: TEST_PROMPT, max_tokens: 1 },
+  responses: { input: TEST_PROMPT, max_output_tokens: 16, store: false },
+  [EMBEDDINGS_PATH]: { input: TEST_PROMPT },
 };
 
 /** `refused` is an answer that a healthy engine may give, such as 400 or 429. */
-export type TestResult = { verdict: 'served' | 'refused' | 'unanswered' } | { verdict: 'failed'; cause: string };
+export type TestResult =
+  { verdict: 'served' | 'refused' | 'unanswered' } | { verdict: 'failed'; cause: string; status?: number };
 
 export function isTestable(path: string): boolean {
   return Object.hasOwn(BODIES, path);
 }
 
-export function hasErrorEvent(eventStream: string): boolean {
-  let found = false;
-  const onEvent = ({ data }: { data: string }): void => {
+/** The JSON in a reply, be that one document or a stream of events. */
+function documentsIn(reply: string): Fields[] {
+  const texts = [reply];
+  createParser({ onEvent: ({ data }) => texts.push(data) }).feed(`${reply}\n\n`);
+  return texts.flatMap((text) => {
     try {
-      const event = fields(JSON.parse(data));
-      found ||= isError(event) || event.type === 'response.failed';
+      return [fields(JSON.parse(text))];
     } catch {
-      // [DONE] is not JSON.
+      return [];
     }
-  };
-  createParser({ onEvent }).feed(`${eventStream}\n\n`);
-  return found;
+  });
 }
 
-/** Whether a status shows that the provider is sick, in answer to a call that is known to be good. */
-function failsTest(path: string, status: number): boolean {
-  // An engine may simply lack the newer APIs.
-  return isSuspicious(status) && (status !== 404 || path === CHAT_PATH || path === 'embeddings');
+export function hasErrorEvent(reply: string): boolean {
+  return documentsIn(reply).some((event) => isError(event) || event.type === 'response.failed');
 }
 
 /** A call that IOP makes on its own account. */
@@ -76,33 +75,45 @@ export function postOwn(
   });
 }
 
-/** The cause names a status and never quotes the reply, which may hold a credential. */
-export function testCall(env: Env, provider: OpenAiProvider, test: Failure): Promise<TestResult> {
-  const { provider: name, model, path, stream } = test;
-  const failed = (how: string): TestResult => ({
-    verdict: 'failed',
-    cause: `A test call to ${path} of ${model} ${how}`,
-  });
-  return withTimeout(TIMEOUT_MS, async (signal) => {
+function judge({ path }: Failure, status: number, reply: string | undefined): 'served' | 'refused' | { how: string } {
+  if (isSuspicious(status)) return { how: `was answered with ${status}.` };
+  if (status >= 300) return 'refused';
+  if (reply === undefined) return { how: 'was cut off in the middle of its reply.' };
+  // A vector may be longer than what is read of it.
+  if (path === EMBEDDINGS_PATH) return reply.includes('"embedding"') ? 'served' : 'refused';
+  if (hasErrorEvent(reply)) return { how: 'got an error event in its stream.' };
+  return documentsIn(reply).length > 0 ? 'served' : { how: 'got an empty or unreadable reply.' };
+}
+
+/**
+ * A cause names a status and never quotes the reply, which may hold a credential. A busy engine may keep any call
+ * waiting, so silence convicts only if real calls have timed out too: through `onOverdue`, while the call goes on.
+ */
+export async function testCall(
+  env: Env,
+  provider: OpenAiProvider,
+  test: Failure,
+  onOverdue?: (cause: string) => void,
+): Promise<TestResult> {
+  const { provider: name, model, path, stream, timedOut } = test;
+  const cause = (how: string): string => `A test call to ${path} of ${model} ${how}`;
+  const body = { model, ...BODIES[path], ...(stream && path !== EMBEDDINGS_PATH && { stream }) };
+  const call = withTimeout(timedOut ? LONGEST_TEST_MS : TEST_OVERDUE_MS, async (signal): Promise<TestResult> => {
     try {
-      const response = await postOwn(
-        env,
-        name,
-        provider,
-        path,
-        { model, ...BODIES[path], ...(stream && { stream }) },
-        signal,
-      );
-      const text = await readStart(response, MAX_READ_BYTES).catch(() => undefined);
+      const response = await postOwn(env, name, provider, path, body, signal);
+      const reply = await readStart(response, MAX_READ_BYTES).catch(() => undefined);
       signal.throwIfAborted();
-      if (failsTest(path, response.status)) return failed(`was answered with ${response.status}.`);
-      if (!response.ok) return { verdict: 'refused' };
-      if (text === undefined) return failed('was cut off in the middle of its reply.');
-      return hasErrorEvent(text) ? failed('got an error event in its stream.') : { verdict: 'served' };
+      const verdict = judge(test, response.status, reply);
+      return typeof verdict === 'string'
+        ? { verdict }
+        : { verdict: 'failed', cause: cause(verdict.how), status: response.status };
     } catch (thrown) {
-      if (!signal.aborted) return failed(`failed. ${asGatewayError(thrown).message}`);
-      // A busy engine may keep any call waiting. Silence convicts only if real calls have timed out too.
-      return test.timedOut ? failed(`got no reply in ${TIMEOUT_MS / 1000} s.`) : { verdict: 'unanswered' };
+      if (signal.aborted) return { verdict: 'unanswered' };
+      return { verdict: 'failed', cause: cause(`failed. ${asGatewayError(thrown).message}`) };
     }
   });
+  if (timedOut && (await within(TEST_OVERDUE_MS, call)) === TOO_LATE) {
+    onOverdue?.(cause(`got no reply in ${TEST_OVERDUE_MS / 1000} s. The engine is stuck or overloaded.`));
+  }
+  return call;
 }

@@ -10,19 +10,24 @@ const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNR
 
 type Explain = (end: ChannelEnd) => unknown;
 
-function explainer(name: string, signal: AbortSignal): Explain {
+/** A failure at one runner, which another of the provider's runners might not have. */
+export class RunnerConnectionError extends ConnectionError {}
+
+function explainer(name: string, signal: AbortSignal, isAlone: boolean): Explain {
   const provider = `the provider "${name}"`;
   return ({ reason, detail = 'INVALID_REPLY' }) => {
     if (reason === 'cancelled' && signal.aborted) return signal.reason;
     if (reason === 'lost') {
-      return new ConnectionError(
+      return new RunnerConnectionError(
         'tunnel_unreachable',
         `The connection to the runner of ${provider} was lost.`,
         'maybe',
       );
     }
     const message = `The runner's connection to ${provider} failed (${detail}).`;
-    return new ConnectionError('provider_unreachable', message, NEVER_CONNECTED.test(detail) ? 'no' : 'maybe');
+    const delivered = NEVER_CONNECTED.test(detail) ? 'no' : 'maybe';
+    const isOwnFault = delivered === 'no' && !isAlone;
+    return new (isOwnFault ? RunnerConnectionError : ConnectionError)('provider_unreachable', message, delivered);
   };
 }
 
@@ -76,7 +81,7 @@ export async function fetchViaRunner(env: Env, provider: string, request: Provid
     signal,
   });
   const head = await channel.head();
-  const explain = explainer(provider, signal);
+  const explain = explainer(provider, signal, channel.assignment?.alone ?? true);
   if ('reason' in head) throw explain(head);
   return reply(head, channel, explain);
 }

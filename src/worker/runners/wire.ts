@@ -36,9 +36,11 @@ export interface PoolCapacity {
   readonly version: number;
   /** Those that take work. */
   readonly runners: number;
-  /** Set when none of them answers. */
+  /** Set when none of them answers, or no engine behind their tunnels does. */
   readonly fault: Fault | undefined;
   readonly backends: readonly BackendCapacity[];
+  /** Set when anything is down on any one of them. */
+  readonly anyFault: Fault | undefined;
   /** Why a runner lacks backends that it would have. */
   readonly missing: string | undefined;
 }

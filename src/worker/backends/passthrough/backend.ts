@@ -10,6 +10,7 @@ import type { Exchange } from '../../pipeline/exchange.ts';
 import { ConnectionError } from '../../providers/failures.ts';
 import { probe, probeTimeoutMs } from '../../providers/probe.ts';
 import { callProvider, credentialHeaders } from '../../providers/transport.ts';
+import { RunnerConnectionError } from '../../runners/tunnel.ts';
 import type { Attempt, AttemptEnd, Backend } from '../backend.ts';
 import { headersToProvider } from './headers.ts';
 import { PassthroughReply, type ReplyOptions } from './relay.ts';
@@ -30,16 +31,14 @@ function firstByteTimeout({ providerName, provider }: Server): () => GatewayErro
 
 const never = (): boolean => false;
 
-function endOf(error: GatewayError, { provider }: Server): AttemptEnd {
+function endOf(error: GatewayError): AttemptEnd {
+  const otherRunner = error instanceof RunnerConnectionError;
   const isUndelivered = error instanceof ConnectionError && error.delivered === 'no';
-  if (isUndelivered || error.code === 'no_runner' || error.code === 'overloaded') return { kind: 'never_sent', error };
+  if (isUndelivered || error.code === 'no_runner' || error.code === 'overloaded') {
+    return { kind: 'never_sent', error, otherRunner };
+  }
   const disconnected = error.code === 'provider_unreachable' || error.code === 'tunnel_unreachable';
-  return {
-    kind: 'may_have_run',
-    error,
-    disconnected,
-    otherRunner: !!provider.via && error.code === 'tunnel_unreachable',
-  };
+  return { kind: 'may_have_run', error, disconnected, otherRunner };
 }
 
 /** Sends the caller's bytes to a provider that speaks the API, and gives back the provider's. */
@@ -83,7 +82,7 @@ export class PassthroughBackend implements Backend {
     } catch (thrown) {
       const error = asGatewayError(wait.reason ?? thrown);
       exchange.notes.began(error.code === 'cancelled' || error.code === 'provider_timeout');
-      return endOf(error, target);
+      return endOf(error);
     }
 
     const { status } = response;

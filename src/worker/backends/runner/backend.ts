@@ -116,7 +116,7 @@ export class RunnerBackend implements Backend {
   }
 
   #send({ providerName, servedModel }: RunnerTarget, decoded: Decoded, signal: AbortSignal): Promise<Channel> {
-    const { env, record } = this.#exchange;
+    const { env, record, caller } = this.#exchange;
     record.run_id = `run_${this.#id}`;
     record.inserted = decoded.inserted;
     const request: RunRequest = {
@@ -126,6 +126,7 @@ export class RunnerBackend implements Backend {
       context: record.metadata,
       task: decoded.call.task,
     };
+    const keyId = caller.id;
     return openChannel(env, {
       provider: providerName,
       backend: servedModel,
@@ -134,6 +135,7 @@ export class RunnerBackend implements Backend {
         type: 'run',
         stream,
         backend: backend ?? servedModel,
+        key_id: keyId,
         body_bytes,
       }),
       body: [encodeText(JSON.stringify(request))],

@@ -2,7 +2,7 @@ import { DurableObject } from 'cloudflare:workers';
 import type { OpenAiProvider } from '../../../protocol/catalog.ts';
 import type { Failure } from '../../capacity/health.ts';
 import { type Answer, Line, type Waiter } from '../../capacity/line.ts';
-import { type HealthView, outageOf, type Service } from '../../capacity/outages.ts';
+import { FROZEN, type HealthView, type Service, sicknessOf } from '../../capacity/outages.ts';
 import type { Checkup, Choice, Claim, Drains, FailureReport, GateFrame } from '../../capacity/wire.ts';
 import type { Env } from '../../env.ts';
 import type { PoolCapacity } from '../../runners/wire.ts';
@@ -16,7 +16,7 @@ const MAX_WAITING_FOR_RUNNERS = 1000;
 const TEST_CALL_WAIT_MS = 2000;
 const DRAINS_KEY = 'drains';
 
-interface Claimant extends Waiter, Pick<Claim, 'path' | 'choices' | 'lastResort' | 'lone'> {
+interface Claimant extends Waiter, Pick<Claim, 'path' | 'choices' | 'tolerates'> {
   hear(frame: GateFrame): void;
 }
 
@@ -88,6 +88,11 @@ export class ProviderGate extends DurableObject<Env> {
     this.#line.review();
   }
 
+  /** Those in line would otherwise keep a limit that has been lifted, since later requests then never come here. */
+  limitsChanged(limits: Pick<Choice, 'provider' | 'slots'>[], catalogVersion: number): void {
+    this.#learnLimits({ choices: limits, catalogVersion });
+  }
+
   capacityChanged(provider: string, capacity: PoolCapacity): void {
     this.#runners.set(provider, capacity);
   }
@@ -126,7 +131,13 @@ export class ProviderGate extends DurableObject<Env> {
     return this.#monitor.recheck();
   }
 
-  #learnLimits({ choices, catalogVersion }: Pick<Claim, 'choices' | 'catalogVersion'>): void {
+  #learnLimits({
+    choices,
+    catalogVersion,
+  }: {
+    choices: readonly Pick<Choice, 'provider' | 'slots'>[];
+    catalogVersion: number;
+  }): void {
     for (const { provider, slots } of choices) {
       const known = this.#limits.get(provider);
       if (slots === 'runners' || (known && known.catalogVersion >= catalogVersion)) continue;
@@ -139,10 +150,9 @@ export class ProviderGate extends DurableObject<Env> {
     return slots === 'runners' ? `${provider}/${this.#runners.backend(provider, model)?.name ?? model}` : provider;
   }
 
-  #slotsFor({ path, lastResort, lone }: Claimant, { provider, model, slots }: Choice): number {
+  #slotsFor({ path, tolerates }: Claimant, { provider, model, slots }: Choice): number {
     if (this.#drains.drained.includes(provider)) return 0;
-    const outage = lone ? undefined : outageOf(this.#monitor.view, { provider, model, path });
-    if (outage && (outage.frozen || !lastResort)) return 0;
+    if (sicknessOf(this.#monitor.view, { provider, model, path }) > tolerates) return 0;
     return (slots === 'runners' ? this.#runners.backend(provider, model) : this.#limits.get(provider))?.slots ?? 0;
   }
 
@@ -165,8 +175,13 @@ export class ProviderGate extends DurableObject<Env> {
     this.#learnLimits({ choices, catalogVersion: 0 });
     const answer = Promise.withResolvers<GateFrame>();
     const claimant: Claimant = {
-      ...{ key: '', rank: -1, arrivedMs: Date.now(), resources: [provider] },
-      ...{ path, choices, lastResort: true, lone: true },
+      key: '',
+      rank: -1,
+      arrivedMs: Date.now(),
+      resources: [provider],
+      path,
+      choices,
+      tolerates: FROZEN,
       hear: (frame) => frame.type === 'waiting' || answer.resolve(frame),
     };
     this.#line.join(claimant);

@@ -1,15 +1,21 @@
 import pLimit from 'p-limit';
 import type { Provider } from '../../../protocol/catalog.ts';
-import { Health, type HealthState } from '../../capacity/health.ts';
-import type { HealthView, Service } from '../../capacity/outages.ts';
+import { FAILURES_TO_TEST } from '../../../protocol/failure-streak.ts';
+import { type Finding, Health, type HealthState } from '../../capacity/health.ts';
+import type { HealthView, Outage, Service } from '../../capacity/outages.ts';
 import type { Checkup, FailureReport } from '../../capacity/wire.ts';
 import { loadCatalogSince } from '../../catalog/cache.ts';
 import type { Routes } from '../../catalog/routes.ts';
 import { askLedger, ledger } from '../../ledger/stub.ts';
-import { isTestable } from '../../providers/test-call.ts';
+import { EMBEDDINGS_PATH, isTestable } from '../../providers/test-call.ts';
 import { noRunner } from '../../runners/channel.ts';
+import { poolOf } from '../../runners/stubs.ts';
 import type { PoolCapacity } from '../../runners/wire.ts';
-import { type CheckSurroundings, Checks } from './checks.ts';
+import { within } from '../../timeout.ts';
+import type { CheckContext } from './check-context.ts';
+import { logChanges, logFailedCheck } from './health-log.ts';
+import { Probes } from './probes.ts';
+import { TestCalls } from './test-calls.ts';
 
 const STATE_KEY = 'health';
 /** A probe this recent answers for the next one that traffic asks for. */
@@ -20,14 +26,21 @@ const MOST_RECHECK_MS = 10_000;
 /** Fewer than the calls allowed at once, so that providers long dead do not hold up the check of one just frozen. */
 const RECHECKS_AT_ONCE = 2;
 
-type Surroundings = Omit<CheckSurroundings, 'health' | 'changed'> & { viewChanged(): void };
+/** Prometheus gives a scrape 10 s, so the status does not wait for checks that hang; their findings come later. */
+const SURVEY_PROBE_WAIT_MS = 5000;
+const SURVEY_TEST_WAIT_MS = 2000;
+/** In place of a model, for what is down on some runner. No request has it, so it moves no traffic. */
+const SOME_RUNNER = '';
+
+type Gate = Omit<CheckContext, 'health' | 'changed'> & { viewChanged(): void };
 
 /** Keeps `Health`: decides when providers are checked, stores what is found, and has the ledger tell every isolate. */
 export class Monitor {
-  readonly #gate: Surroundings;
+  readonly #gate: Gate;
   readonly #storage: DurableObjectStorage;
   readonly #health: Health;
-  readonly #checks: Checks;
+  readonly #probes: Probes;
+  readonly #tests: TestCalls;
   readonly #recentProbes = new Map<string, { done: Promise<unknown>; endedMs?: number }>();
   readonly #rechecking = new Set<string>();
   readonly #recheckLimit = pLimit(RECHECKS_AT_ONCE);
@@ -36,61 +49,68 @@ export class Monitor {
   #publishedVersion = 0;
   #catalogVersion = 0;
 
-  constructor(storage: DurableObjectStorage, gate: Surroundings) {
+  constructor(storage: DurableObjectStorage, gate: Gate) {
     this.#gate = gate;
     this.#storage = storage;
     this.#health = new Health(storage.kv.get<HealthState>(STATE_KEY));
     this.#saved = this.#health.state;
-    this.#checks = new Checks({ ...gate, health: this.#health, changed: () => this.#commit() });
+    const context = { ...gate, health: this.#health, changed: () => this.#commit() };
+    this.#tests = new TestCalls(context);
+    this.#probes = new Probes(context, this.#tests);
   }
 
   get view(): HealthView {
     return this.#health.view;
   }
 
-  async failed({ failure, conclusive, urgent, catalogVersion }: FailureReport): Promise<void> {
+  async failed({ failure, conclusive, stalled, urgent, catalogVersion }: FailureReport): Promise<void> {
+    const name = failure.provider;
     const routes = await this.#routes(catalogVersion);
-    const provider = routes.provider(failure.provider);
-    if (provider?.type !== 'openai') return;
-    this.#checks.distrust(failure.provider);
-    if (isTestable(failure.path)) this.#health.suspect(failure, Date.now());
+    const provider = routes.provider(name);
+    if (!provider) return;
+    this.#probes.setTrusted(name, false);
+    if (isTestable(failure.path)) this.#health.suspect(failure, Date.now(), stalled ? FAILURES_TO_TEST : 1);
     else if (conclusive) this.#health.convictUntested(failure, Date.now());
     this.#commit();
     if (!urgent) return;
-    await this.#probeUnlessRecent(routes, failure.provider, provider, 0);
-    await this.#checks.test(failure.provider, provider);
+    await within(SURVEY_PROBE_WAIT_MS, this.#probeUnlessRecent(name, provider, routes));
+    if (this.#tests.hasAllowance(name)) await within(SURVEY_TEST_WAIT_MS, this.#test(name, provider));
   }
 
   served(service: Service): void {
+    this.#probes.setTrusted(service.provider, true);
     this.#health.served(service, Date.now());
     this.#commit();
   }
 
   async silent(name: string, catalogVersion: number): Promise<void> {
-    const routes = await this.#routes(catalogVersion);
-    const provider = routes.provider(name);
-    if (provider) await this.#probeUnlessRecent(routes, name, provider, PROBE_REUSE_MS);
+    const provider = (await this.#routes(catalogVersion)).provider(name);
+    if (provider) await this.#probeUnlessRecent(name, provider);
   }
 
-  async runnersChanged(name: string, { backends }: PoolCapacity, gainedRunner: boolean): Promise<void> {
-    const faults = backends.flatMap(({ name: model, alias, fault: its }) =>
-      its ? [model, ...(alias ? [alias] : [])].map((each): [string, typeof its] => [each, its]) : [],
+  async runnersChanged(name: string, { backends, anyFault }: PoolCapacity, gainedRunner: boolean): Promise<void> {
+    const faults = backends.flatMap(({ name: model, alias, fault }) =>
+      fault ? [model, ...(alias ? [alias] : [])].map((each): [string, Finding] => [each, fault]) : [],
     );
+    // Runners look again at what is down only when they are probed, and an outage is what keeps the probes coming.
+    if (anyFault) faults.push([SOME_RUNNER, { cause: `On one runner: ${anyFault.cause}`, partial: true }]);
     this.#health.backendsReported(name, faults, Date.now());
     this.#commit();
     // A tunnel's own state takes a probe through it, which is due at once if it was down for lack of a runner.
-    if (gainedRunner && this.#health.view.outages.some((it) => it.provider === name && it.model === undefined)) {
-      await this.#storage.setAlarm(Date.now());
-    }
+    if (gainedRunner && this.#wholeOutage(name)) await this.#storage.setAlarm(Date.now());
   }
 
   /** Checks every provider now, suspects included. */
   async survey(catalogVersion: number): Promise<Map<string, Omit<Checkup, 'waiting'>>> {
     const routes = await this.#routes(catalogVersion);
     const checkups = Object.entries(routes.catalog.providers).map(async ([name, provider]) => {
-      const latencyMs = await this.#checks.probe(routes, name, provider);
-      await this.#checks.test(name, provider, 1);
-      return [name, { ...this.#verdictOn(routes, name, provider), latencyMs }] as const;
+      const latencyMs = await within(
+        SURVEY_PROBE_WAIT_MS,
+        this.#probes.probe(name, provider, routes).catch(logFailedCheck),
+      );
+      await within(SURVEY_TEST_WAIT_MS, this.#test(name, provider, 1));
+      const verdict = this.#verdictOn(routes, name, provider);
+      return [name, { ...verdict, latencyMs: typeof latencyMs === 'number' ? latencyMs : null }] as const;
     });
     const found = new Map(await Promise.all(checkups));
     await this.#published;
@@ -114,45 +134,61 @@ export class Monitor {
   async #recheckOne(routes: Routes, name: string, provider: Provider): Promise<void> {
     if (this.#rechecking.has(name)) return;
     this.#rechecking.add(name);
-    await this.#recheckLimit(async () => {
-      await this.#checks.probe(routes, name, provider);
-      await this.#checks.test(name, provider);
-    }).catch(logFailedCheck);
+    await this.#recheckLimit(() => this.#probes.probe(name, provider, routes)).catch(logFailedCheck);
     this.#rechecking.delete(name);
+    await this.#test(name, provider);
+  }
+
+  /** Makes the test calls that are due, or has a provider's runners make them. Never rejects. */
+  async #test(name: string, provider: Provider, leastFailures?: number): Promise<void> {
+    const outage = this.#wholeOutage(name);
+    if ((outage && !outage.advisory) || this.#gate.isDrained(name)) return;
+    const tests = this.#health.testsDue(name, Date.now(), leastFailures).map((test) => {
+      if (provider.type === 'openai') return this.#tests.settle(test, provider);
+      this.#health.tested(test, undefined, Date.now());
+      this.#commit();
+      return poolOf(this.#gate.env, name).test(test.model, test.path === EMBEDDINGS_PATH ? 'embed' : 'generate');
+    });
+    await Promise.all(tests).catch(logFailedCheck);
+  }
+
+  #wholeOutage(name: string): Outage | undefined {
+    return this.#health.view.outages.find(({ provider, model }) => provider === name && model === undefined);
   }
 
   #verdictOn(routes: Routes, name: string, provider: Provider): Pick<Checkup, 'up' | 'detail'> {
     const models = routes.servedBy(name).map(({ servedModel }) => servedModel);
-    const outages = this.#health.view.outages
-      .filter((outage) => outage.provider === name && (outage.model === undefined || models.includes(outage.model)))
+    const findings: Finding[] = this.#health.view.outages
+      .filter((it) => it.provider === name && (it.model === undefined || [...models, SOME_RUNNER].includes(it.model)))
       .toSorted((a, b) => Number(a.model !== undefined) - Number(b.model !== undefined));
-    const cause =
-      outages.find(({ partial }) => !partial)?.cause ??
-      (provider.type === 'runner' ? this.#lackOfRunners(name, models) : undefined);
-    return { up: cause === undefined, detail: cause ?? outages[0]?.cause ?? null };
+    if (provider.type === 'runner') findings.push(...this.#lackOfRunners(name, models));
+    const worst = findings.find(({ partial }) => !partial) ?? findings[0];
+    return { up: !worst || worst.partial === true, detail: worst?.cause ?? null };
   }
 
-  #lackOfRunners(name: string, models: string[]): string | undefined {
+  #lackOfRunners(name: string, models: string[]): Finding[] {
     const { runners } = this.#gate;
     const capacity = runners.get(name);
-    if (!capacity?.runners) return 'No runner is connected.';
-    const absent = models.find((model) => !runners.backend(name, model));
-    return capacity.fault?.cause ?? (absent && (capacity.missing ?? noRunner(name, absent).message));
+    if (!capacity?.runners) return [{ cause: 'No runner is connected.' }];
+    const absent = models.filter((model) => !runners.backend(name, model));
+    const partial = absent.length < models.length && !capacity.missing;
+    return absent.map((model) => ({ cause: capacity.missing ?? noRunner(name, model).message, partial }));
   }
 
-  /** A probe that is under way is always joined. */
-  #probeUnlessRecent(routes: Routes, name: string, provider: Provider, reuseMs: number): Promise<unknown> {
-    const recent = this.#recentProbes.get(name);
-    if (recent && (recent.endedMs === undefined || Date.now() - recent.endedMs < reuseMs)) return recent.done;
+  /** A probe of the same kind that is under way is always joined. Never rejects. */
+  #probeUnlessRecent(name: string, provider: Provider, routes?: Routes): Promise<unknown> {
+    const id = `${name} ${!!routes}`;
+    const recent = this.#recentProbes.get(id);
+    if (recent && (recent.endedMs === undefined || Date.now() - recent.endedMs < PROBE_REUSE_MS)) return recent.done;
     const probe: { done: Promise<unknown>; endedMs?: number } = {
-      done: this.#checks
-        .probe(routes, name, provider)
+      done: this.#probes
+        .probe(name, provider, routes)
         .catch(logFailedCheck)
         .then(() => {
           probe.endedMs = Date.now();
         }),
     };
-    this.#recentProbes.set(name, probe);
+    this.#recentProbes.set(id, probe);
     return probe.done;
   }
 
@@ -198,19 +234,4 @@ export class Monitor {
     const dueMs = now + Math.min(MOST_RECHECK_MS, Math.max(LEAST_RECHECK_MS, youngestMs / 10));
     if (dueMs < ((await this.#storage.getAlarm()) ?? Number.POSITIVE_INFINITY)) await this.#storage.setAlarm(dueMs);
   }
-}
-
-function logFailedCheck(error: unknown): void {
-  console.error(JSON.stringify({ event: 'health_check_failed', error: `${error}` }));
-}
-
-function logChanges(before: HealthState, after: HealthState): void {
-  const log = (event: string, these: HealthState, those: HealthState): void => {
-    for (const { provider, model, path, cause } of these.outages) {
-      if (those.outages.some((it) => it.provider === provider && it.model === model && it.path === path)) continue;
-      console.warn(JSON.stringify({ event, provider, model, path, cause }));
-    }
-  };
-  log('provider_down', after, before);
-  log('provider_recovered', before, after);
 }

@@ -27,8 +27,10 @@ interface RunnerLoad {
 
 const inTransit = (request: StreamRequest): number => Math.min(request.bodyBytes, WINDOW_BYTES);
 
-const faultOf = ({ silent }: RunnerLoad, backend: BackendOffer | null | undefined): Fault | undefined =>
-  silent ? SILENT_RUNNER : backend?.fault;
+function faultOf({ silent, offer }: RunnerLoad, backend: BackendOffer | null | undefined): Fault | undefined {
+  if (silent) return SILENT_RUNNER;
+  return backend === null ? offer.tunnel_fault : backend?.fault;
+}
 
 function add(counts: Map<string | null, number> | undefined, { backend }: Place<unknown>, change: 1 | -1): void {
   const name = backend?.name ?? null;
@@ -85,6 +87,14 @@ export class Placement<Runner, Stream extends StreamRequest> {
     const load = this.#runners.get(place.runner);
     for (const counts of [load?.open, load?.wanted]) add(counts, place, 1);
     return place;
+  }
+
+  /** Each runner's own name for a backend, of those that have it. */
+  offering(name: string): Place<Runner>[] {
+    return [...this.#runners].flatMap(([runner, { byName }]) => {
+      const backend = byName.get(name);
+      return backend ? [{ runner, backend }] : [];
+    });
   }
 
   hasOtherRunner({ backend }: Stream, runner: Runner): boolean {
@@ -160,8 +170,9 @@ export class Placement<Runner, Stream extends StreamRequest> {
     );
     return {
       runners: working.length,
-      fault: working.length > 0 && working.every(({ silent }) => silent) ? SILENT_RUNNER : undefined,
+      fault: working.every((load) => faultOf(load, null)?.frozen) ? working[0] && faultOf(working[0], null) : undefined,
       backends,
+      anyFault: working.flatMap((load) => [null, ...load.offer.backends].flatMap((it) => faultOf(load, it) ?? []))[0],
       missing: working.find(({ offer }) => offer.missing)?.offer.missing,
     };
   }

@@ -107,12 +107,12 @@ export class RunnerPool extends DurableObject<Env> {
   }
 
   /** Has every runner check its backends. One that says nothing at all in that time gets no work until it does. */
-  async probe(timeoutMs: number): Promise<PoolCapacity> {
+  async probe(timeoutMs: number, retest: boolean): Promise<PoolCapacity> {
     this.#sweep();
     const startedMs = Date.now();
     const runners = [...this.#runners.keys()];
     const answers = runners.map((runner) => {
-      this.#tell(runner, { type: 'probe', timeout_ms: timeoutMs * RUNNER_SHARE_OF_PROBE });
+      this.#tell(runner, { type: 'probe', timeout_ms: timeoutMs * RUNNER_SHARE_OF_PROBE, retest });
       return new Promise<void>((answered) => this.#probes.set(runner, [...(this.#probes.get(runner) ?? []), answered]));
     });
     await within(timeoutMs, Promise.all(answers));
@@ -124,6 +124,12 @@ export class RunnerPool extends DurableObject<Env> {
       this.#hangUp(stream, { type: 'dropped' });
     }
     return this.#describe();
+  }
+
+  test(name: string, kind: Frames.TestRequest['kind']): void {
+    for (const { runner, backend } of this.#placement.offering(name)) {
+      this.#tell(runner, { type: 'test', backend: backend?.name ?? name, kind });
+    }
   }
 
   override async webSocketMessage(socket: WebSocket, message: string | ArrayBuffer): Promise<void> {
