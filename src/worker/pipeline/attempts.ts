@@ -51,7 +51,7 @@ class AttemptLoop {
     try {
       while (this.#fruitlessSteps < MAX_FRUITLESS_STEPS) {
         const choices = await this.#nextChoices();
-        if (!choices || this.#hasBetterThan(choices)) break;
+        if (!choices || (this.#hasAnswer() && this.#plan.sicknessOf(choices.targets[0]) === FROZEN)) break;
         const slot = await this.#takeSlot(choices);
         const reply = slot && (await this.#attempt(slot));
         if (reply) return reply;
@@ -71,10 +71,10 @@ class AttemptLoop {
     return this.#plan.next(exchange.caller);
   }
 
-  /** An answer that the caller can act on now beats waiting for a provider that is known to be frozen. */
-  #hasBetterThan({ targets: [best] }: Choices): boolean {
-    const code = this.#failure?.error.code;
-    return (code === 'overloaded' || code === 'queue_timeout') && this.#plan.sicknessOf(best) === FROZEN;
+  /** A failure that the caller can act on now beats waiting for a frozen provider, unless it was another's freeze. */
+  #hasAnswer(): boolean {
+    const failure = this.#failure;
+    return !!failure && interestOf(failure) >= 2 && this.#plan.sicknessOf(failure.target) !== FROZEN;
   }
 
   /** A target with no limit needs no slot, and so no trip to the gate. */
@@ -123,7 +123,7 @@ class AttemptLoop {
     // A request that has its slot goes ahead even if that provider's share of memory is used up.
     exchange.bodyHold.moveTo(target.providerName);
     const attempt: Attempt = { target, wait: exchange.deadline.begin(), isRepeatable: always };
-    watchForFreeze(exchange, plan, attempt);
+    watchForFreeze(exchange, plan, attempt, () => this.#hasAnswer() || plan.hasAlternativeTo(exchange.caller, target));
 
     const end = await backend.attempt(attempt);
     reportAttempt(exchange, plan, target, end);

@@ -69,15 +69,15 @@ function lookIntoSilence(exchange: Exchange, plan: Plan, target: Target): void {
 
 /**
  * A slow prefill and a dead machine look the same from one call. While an attempt is silent its provider is probed.
- * If the probe goes unanswered too, the attempt is given up, provided that another provider could take the request.
+ * If the probe goes unanswered too, the attempt is given up, provided that the request has some other way to end.
  */
-export function watchForFreeze(exchange: Exchange, plan: Plan, attempt: Attempt): void {
+export function watchForFreeze(exchange: Exchange, plan: Plan, attempt: Attempt, hasOtherWay: () => boolean): void {
   const { target, wait } = attempt;
   // Behind one provider there may be several runners, between which their pool moves a stuck call.
   if (!plan.isPool && !isReachedByRunner(target.provider)) return;
   wait.onSilence = () => {
     if (plan.sicknessOf(target) !== FROZEN) lookIntoSilence(exchange, plan, target);
-    else if (attempt.isRepeatable() && plan.hasAlternativeTo(exchange.caller, target)) {
+    else if (attempt.isRepeatable() && hasOtherWay()) {
       wait.cancel(
         new GatewayError('provider_unreachable', `The provider "${target.providerName}" has stopped answering.`),
       );
