@@ -52,10 +52,23 @@ export function splice(bytes: Uint8Array, edits: readonly Edit[]): Uint8Array[] 
 export async function readStart({ body }: Response, maxBytes: number): Promise<string> {
   const chunks: Uint8Array[] = [];
   let size = 0;
-  for await (const chunk of body ?? []) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size >= maxBytes) break;
+  try {
+    for await (const chunk of body ?? []) {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size >= maxBytes) break;
+    }
+  } catch (error) {
+    forgetStack(error);
+    throw error;
   }
   return decodeText(concatBytes(chunks));
+}
+
+/**
+ * Call this with the error of a broken stream. The runtime keeps it in the stream, out of the collector's sight, and its
+ * stack holds every object that was waiting on the read. If one of those holds the stream, none is ever freed.
+ */
+export function forgetStack(error: unknown): void {
+  if (error instanceof Error) error.stack = error.message;
 }

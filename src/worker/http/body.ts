@@ -1,4 +1,4 @@
-import { concatBytes } from '../bytes.ts';
+import { concatBytes, forgetStack } from '../bytes.ts';
 import type { BodyHold } from '../capacity/memory.ts';
 import { GatewayError, tooLarge } from '../errors.ts';
 
@@ -33,6 +33,7 @@ export async function readBody(request: Request, maxBytes: number, hold?: BodyHo
 }
 
 function uploadBroke(cause: unknown): never {
+  forgetStack(cause);
   throw new GatewayError('cancelled', 'The caller left before the whole body had arrived.', { cause });
 }
 

@@ -1,4 +1,4 @@
-import { concatBytes } from '../../bytes.ts';
+import { concatBytes, forgetStack } from '../../bytes.ts';
 import type { Wait } from '../../pipeline/deadline.ts';
 import type { ReplyEnd } from '../backend.ts';
 import type { Rewriter } from './echo.ts';
@@ -25,7 +25,7 @@ export class BodyCopy {
     this.#wait = wait;
     this.#length = length;
     this.#reader = body.getReader({ mode: 'byob' });
-    this.#next = this.#reader.read(new Uint8Array(Math.min(length || FIRST_READ_BYTES, READ_BYTES)));
+    this.#next = this.#read(new Uint8Array(Math.min(length || FIRST_READ_BYTES, READ_BYTES)));
   }
 
   /**
@@ -42,12 +42,19 @@ export class BodyCopy {
         if (read.value?.length) this.#readAhead.push(read.value);
         size += read.value?.length ?? 0;
         if (read.done || size === this.#length) return concatBytes(this.#readAhead);
-        this.#next = this.#reader.read(new Uint8Array(Math.max(size, FIRST_READ_BYTES)));
+        this.#next = this.#read(new Uint8Array(Math.max(size, FIRST_READ_BYTES)));
       }
     } catch {
       // Whatever failed fails again where it is awaited next.
     }
     return undefined;
+  }
+
+  #read(buffer: Uint8Array): Read {
+    const read = this.#reader.read(buffer);
+    // Whoever awaits it may have stopped waiting by the time it fails.
+    read.catch(forgetStack);
+    return read;
   }
 
   cancel(): void {
@@ -79,7 +86,7 @@ export class BodyCopy {
         if (!value?.length) break;
         await pass(value);
         const wasFull = value.length === value.buffer.byteLength && value.length < MAX_READ_BYTES;
-        this.#next = this.#reader.read(
+        this.#next = this.#read(
           wasFull ? new Uint8Array(Math.min(value.length * 4, MAX_READ_BYTES)) : new Uint8Array(value.buffer),
         );
       }

@@ -1,6 +1,7 @@
 // The runtime pipes an event stream to the caller, with no JavaScript for each chunk, and a tap reads a second branch
 // of it a few times a second. A read takes what the caller's branch has pulled since the last one; but if that is
 // nothing, it pulls from the provider itself, and what it pulls stays in memory until the caller takes it.
+import { forgetStack } from '../../bytes.ts';
 import type { Wait } from '../../pipeline/deadline.ts';
 import type { ReplyEnd } from '../backend.ts';
 import { CUT, type ReplyObserver } from './reply-observer.ts';
@@ -123,7 +124,8 @@ export async function pipeEvents(
   const tap = new Tap(observer);
   piped.then(tap.hurry, tap.hurry);
   let providerBroke = false;
-  const tapped = tap.follow(toTap).catch(() => {
+  const tapped = tap.follow(toTap).catch((error: unknown) => {
+    forgetStack(error);
     providerBroke = !wait.reason;
   });
   try {
