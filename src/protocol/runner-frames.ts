@@ -111,6 +111,7 @@ export const GatewayFrame = z.discriminatedUnion('type', [
   z.object({ type: z.literal('reset') }).describe('The pool has started afresh, and knows of no stream.'),
   ProbeRequest,
   TestRequest,
+  z.object({ type: z.literal('cancel_tests') }).describe('The provider is drained.'),
   RunOpening,
   ProviderTunnelRequest,
   Credit,

@@ -46,7 +46,7 @@ export class BackendHealth {
   /** `kind` is the test that has to pass for it to end. */
   #failing: { cause: string; kind?: Kind; sinceMs: number; recheckMs: number } | undefined;
   #streak = new FailureStreak();
-  #testing = false;
+  #testing: AbortController | undefined;
 
   constructor(adapter: Adapter, slots: Slots, onChange: () => void, signal: AbortSignal) {
     this.#adapter = adapter;
@@ -61,8 +61,12 @@ export class BackendHealth {
     return fault && { cause: fault.cause.slice(0, MAX_CAUSE_CHARS), frozen: fault.frozen };
   }
 
+  async ping(timeoutMs?: number): Promise<void> {
+    if (await this.#reachability.check(timeoutMs)) this.#onChange();
+  }
+
   async probe({ timeout_ms, retest }: ProbeRequest): Promise<void> {
-    if (await this.#reachability.check(timeout_ms)) this.#onChange();
+    await this.ping(timeout_ms);
     if (!this.#failing || Date.now() < this.#failing.recheckMs) return;
     const { kind } = this.#failing;
     if (!kind) this.#setFailing(undefined);
@@ -73,7 +77,7 @@ export class BackendHealth {
     if (end.type === 'finish') this.#passed();
     if (!isSuspicious(end)) return;
     this.#streak.add(keyId, hash('sha256', JSON.stringify(task)));
-    if (end.disconnected) void this.#reachability.check().then((isNews) => isNews && this.#onChange());
+    if (end.disconnected) void this.ping();
     if (this.#adapter.sideEffects) {
       // The program's own words may quote a prompt.
       if (this.#streak.isConclusive) this.#setFailing('Several different runs failed in a row.');
@@ -83,16 +87,30 @@ export class BackendHealth {
   /** `silenceConvicts` is for when real runs have gone silent too. */
   async test(kind: Kind, silenceConvicts = false): Promise<void> {
     if (this.#testing || this.#adapter.sideEffects || this.#reachability.fault) return;
-    this.#testing = true;
-    const end = (await this.#slots.take(this.#signal)) && (await this.#runTest(kind, silenceConvicts));
-    this.#testing = false;
+    this.#testing = new AbortController();
+    const signal = AbortSignal.any([this.#signal, this.#testing.signal]);
+    let end: RunEnd | undefined;
+    if (await this.#slots.take(signal)) {
+      end = await this.#runTest(kind, silenceConvicts, signal);
+      // Embeddings that fail on a model that generates are no reason to take its chat away.
+      if (kind === 'embed' && end && isSuspicious(end)) {
+        const other = await this.#runTest('generate', false, signal);
+        if (other?.type === 'finish') end = other;
+      }
+      this.#slots.give();
+    }
+    this.#testing = undefined;
     if (!end) return;
     if (isSuspicious(end)) this.#setFailing(`A test run failed. ${end.message}`, kind);
     else this.#passed();
   }
 
-  async #runTest(kind: Kind, silenceConvicts: boolean): Promise<RunEnd | undefined> {
-    const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(TEST_TIMEOUT_MS)]);
+  cancelTest(): void {
+    this.#testing?.abort();
+  }
+
+  async #runTest(kind: Kind, silenceConvicts: boolean, cancelled: AbortSignal): Promise<RunEnd | undefined> {
+    const signal = AbortSignal.any([cancelled, AbortSignal.timeout(TEST_TIMEOUT_MS)]);
     const request: RunRequest = {
       version: RUN_VERSION,
       run_id: 'test',
@@ -105,7 +123,6 @@ export class BackendHealth {
     let end: RunEnd | undefined;
     for await (const event of this.#adapter.run(request, signal)) if (isTerminal(event)) end = event;
     clearTimeout(overdue);
-    this.#slots.give();
     return signal.aborted ? undefined : end;
   }
 

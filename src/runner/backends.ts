@@ -6,7 +6,7 @@ import {
   MAX_CAUSE_CHARS,
   type ProbeRequest,
 } from '../protocol/runner-frames.ts';
-import { type Adapter, Backend, createAdapter, listOllamaModels } from './adapters/index.ts';
+import { type Adapter, Backend, createAdapter, ListingFailure, listOllamaModels } from './adapters/index.ts';
 import { BackendHealth } from './backend-health.ts';
 import type { Log } from './log.ts';
 import { Slots } from './slots.ts';
@@ -57,6 +57,10 @@ export class Backends {
     await this.#announced;
   }
 
+  cancelTests(): void {
+    for (const { health } of this.#all()) health.cancelTest();
+  }
+
   /** Resolves after a first look at Ollama's models, and goes on looking. */
   async followOllama(url: string): Promise<void> {
     await this.#discover(url);
@@ -102,6 +106,11 @@ export class Backends {
       this.missing = undefined;
       news = `Ollama has ${models.join(', ') || 'no models yet; add one with `ollama pull`'}`;
     } catch (error) {
+      if (error instanceof ListingFailure && error.fault.frozen && this.#discovered.size > 0) {
+        // Runs may be hanging on it, and the gateway moves them only while it sees the backend as frozen.
+        await Promise.all(Array.from(this.#discovered.values(), ({ health }) => health.ping()));
+        return false;
+      }
       this.missing = (error as Error).message.slice(0, MAX_CAUSE_CHARS);
       news = `still waiting for Ollama's models: ${this.missing}`;
     }

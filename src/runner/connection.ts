@@ -32,6 +32,7 @@ export interface Handlers {
   /** Resolves once the backends have been checked, and any change has been offered. */
   probe(request: ProbeRequest): Promise<void>;
   test(request: TestRequest): void;
+  cancelTests(): void;
   onWelcome(): void;
 }
 
@@ -128,6 +129,9 @@ export class Connection {
         break;
       case 'test':
         this.#handlers.test(frame);
+        break;
+      case 'cancel_tests':
+        this.#handlers.cancelTests();
         break;
       case 'run':
       case 'request':

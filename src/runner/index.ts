@@ -132,6 +132,7 @@ class RunnerProcess implements Runner {
       }),
       probe: (request) => (tunnel ? tunnel.check(request.timeout_ms) : this.#backends.probe(request)),
       test: ({ backend, kind }) => void this.#backends.get(backend)?.health.test(kind, true),
+      cancelTests: () => this.#backends.cancelTests(),
       serve: (stream, opening) => {
         const work = serve(stream, opening);
         this.#work.add(work);

@@ -77,3 +77,12 @@ test("a drained runner's backend that is down gets no test run", async () => {
   await until('some probes', async () => (await pool.status('old')) && Date.now() > probeUntilMs);
   expect(tests).toHaveLength(before);
 });
+
+test('a drain ends a test run that is under way', async () => {
+  const pool = await startPool({ old: { type: 'runner', first_byte_timeout_s: 0.2 }, spare: { priority: 1 } });
+  pool.old.hold();
+  await pool.askInTurn(2);
+  const testRun = await until('the test run', () => pool.old.ollama.tests[0]);
+  await drainAndWait(pool, 'old');
+  await expect.poll(() => testRun.closed, { timeout: 1000 }).toBe(true);
+});

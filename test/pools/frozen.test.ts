@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { startScriptedOllama } from '../runners/support.ts';
 import { until } from '../support/http.ts';
 import { beginStream, chunk } from '../support/provider.ts';
-import { connectRunner, spawnRunner } from '../support/runner.ts';
+import { connections, connectRunner, spawnRunner } from '../support/runner.ts';
 import { PATHS, servedBy, startPool, times, untilHeld } from './support.ts';
 
 const firstByteMs = async ({ gateway }, reply) => (await gateway.recordOf(reply)).timing.first_byte_ms;
@@ -117,5 +117,43 @@ test.each(['another provider', 'another runner'])('a run on a frozen runner goes
   expect((await pool.gateway.recordOf(await pool.ask())).attempts).toHaveLength(1);
 
   frozen.child.kill('SIGCONT');
+  await until('traffic to return', async () => servedBy(await pool.ask()) === 'office');
+});
+
+test.each([
+  ['has no runner', (pool) => pool.office.runner.stop(), {}],
+  ['cannot take the request', () => {}, { logprobs: true }],
+])('a call is not given up for a target that %s', async (_, prepare, fields) => {
+  const pool = await startPool({ busy: { probe_timeout_s: 1 }, office: { type: 'runner', priority: 1 } });
+  await prepare(pool);
+  pool.busy.hold();
+  const reply = pool.ask('hi', { fields });
+  await untilHeld(pool.busy, 1);
+  pool.busy.freeze();
+  await until('it to count as frozen', () => pool.gateway.logs.join().includes('"provider_down","provider":"busy"'));
+  await pool.status('busy');
+  pool.busy.held[0]();
+  expect(servedBy(await reply)).toBe('busy');
+});
+
+test('a server whose slots are all taken by calls that hang is tested in the first to come free', async () => {
+  const pool = await startPool({ hung: { slots: 1, first_byte_timeout_s: 3 }, spare: { priority: 1 } });
+  pool.hung.hold();
+  const replies = await Promise.all(times(8, () => pool.ask()));
+  expect(replies.map(servedBy).sort()).toEqual([504, 504, 504, ...Array(5).fill('spare')]);
+});
+
+test('the models of a frozen Ollama that a runner follows stay on offer as frozen', async () => {
+  const pool = await startPool({ office: { type: 'runner' }, spare: { priority: 1 } });
+  await pool.office.runner.stop();
+  pool.office.ollama.models = ['b'];
+  const runner = await connectRunner(pool.gateway, { providers: ['office'], ollamaUrl: pool.office.ollama.url });
+  onTestFinished(() => runner.stop());
+  pool.office.freeze();
+  await until('the runner to notice', () => runner.logs.join().includes('b is down'), 20_000);
+  await expect
+    .poll(() => connections(pool.gateway))
+    .toMatchObject([{ backends: [{ name: 'b', down: expect.any(String) }] }]);
+  pool.office.serve();
   await until('traffic to return', async () => servedBy(await pool.ask()) === 'office');
 });

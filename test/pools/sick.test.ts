@@ -161,6 +161,23 @@ test('of two runners that tunnel for one provider, the one whose engine is dead 
   expect(await pool.status('gpu')).toMatchObject({ up: true, detail: expect.stringContaining('one runner') });
 });
 
+test("a runner's failing embeddings do not take its chat out", async () => {
+  const pool = await startPool({ office: { type: 'runner' }, spare: { priority: 1 } });
+  const embed = async () => (await pool.gateway.post('embeddings', { model: 'm', input: 'x' })).status;
+  expect([await embed(), await embed()]).toEqual([502, 502]);
+  await until('the test run', () => pool.office.ollama.tests.length);
+  expect([(await pool.status('office')).up, servedBy(await pool.ask())]).toEqual([true, 'office']);
+});
+
+test("a provider that changes its type loses its runner's faults", async () => {
+  const pool = await startPool({ box: { type: 'runner' }, spare: { priority: 1 } });
+  pool.box.refuse(503);
+  await until('it to be down', async () => (await pool.ask()) && !(await pool.status('box')).up);
+  pool.catalog.providers.box = pool.catalog.providers.spare;
+  await pool.gateway.apply(pool.catalog);
+  await until('traffic to return', async () => (await pool.ask()).headers['x-iop-provider'] === 'box');
+});
+
 test('a test call stays within max_concurrency', async () => {
   const pool = await startPool({ sick: { slots: 1 }, spare: { priority: 1 } });
   let [open, most] = [0, 0];

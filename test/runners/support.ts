@@ -50,7 +50,7 @@ export const untilConnected = (gateway, count) =>
   expect.poll(async () => (await connections(gateway)).length).toBe(count);
 
 /**
- * Speaks Ollama's chat API. Each call is kept in `calls` and is answered by `answer(call)`, which by default leaves
+ * Speaks Ollama's chat API, and fails at embeddings. Each call is kept in `calls` and is answered by `answer(call)`, which by default leaves
  * it open for the test to `say` and `finish`. The runner's own test runs go to `tests`. While `frozen`, it answers nothing.
  */
 export async function startScriptedOllama(port = 0) {
@@ -59,6 +59,7 @@ export async function startScriptedOllama(port = 0) {
     if (ollama.frozen) return;
     if (request.url === '/api/tags') ollama.probes++;
     if (request.url === '/api/tags') return replyJson({ models: ollama.models.map((name) => ({ name })) })(response);
+    if (request.url === '/api/embed') return replyJson({ error: 'no memory' }, 500)(response);
     const { model, messages } = JSON.parse(Buffer.concat(await request.toArray()).toString());
     const call = {
       model,

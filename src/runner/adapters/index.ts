@@ -8,7 +8,7 @@ import { failureEvent } from './failure.ts';
 import { OllamaBackend, runOllama } from './ollama.ts';
 import { pingOllama } from './ollama-http.ts';
 
-export { listOllamaModels } from './ollama-http.ts';
+export { ListingFailure, listOllamaModels } from './ollama-http.ts';
 
 /** One table under `[backends]` in runner.toml. */
 export const Backend = z.discriminatedUnion('adapter', [OllamaBackend, CommandBackend, ClaudeBackend, CodexBackend], {

@@ -54,7 +54,7 @@ export function readOllama<Schema extends z.ZodType>(schema: Schema, json: strin
 const Tags = z.object({ models: z.array(z.object({ name: z.string() })) });
 
 /** A failure to list the models. */
-class ListingFailure extends Error {
+export class ListingFailure extends Error {
   readonly fault: Fault;
 
   constructor(fault: Fault) {

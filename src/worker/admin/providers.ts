@@ -7,6 +7,7 @@ import { GatewayError } from '../errors.ts';
 import { knownDrains, updateNotices } from '../ledger/notices.ts';
 import { ledger } from '../ledger/stub.ts';
 import { writer } from '../ledger/writer.ts';
+import { poolOf } from '../runners/stubs.ts';
 import { examineProviders } from './doctor.ts';
 import { type AdminApp, serve } from './serve.ts';
 import { providerStatuses } from './status.ts';
@@ -23,6 +24,8 @@ async function drain(scope: Scope, name: string, drained: boolean): Promise<Drai
   await Promise.all([gate(env).setDrains(knownDrains()), writer.join(scope).reply]);
   const { loads, allAware } = await ledger(env).providerLoads();
   const running = loads.get(name)?.running ?? 0;
+  // After the count, since the end of a run may start a test run.
+  if (drained && providers[name]?.type === 'runner') await poolOf(env, name).cancelTests();
   return { name, drained, running, quiet: drained && running === 0 && allAware };
 }
 

@@ -105,7 +105,7 @@ export class Health {
     this.#replace(isWhole, fault ? [{ provider, ...fault }] : [], nowMs);
   }
 
-  /** What a provider's runners say of their backends, by every name that each answers to. */
+  /** What a provider's runners say of its models. */
   backendsReported(provider: string, faults: [model: string, fault: Finding][], nowMs: number): void {
     const isBackend = (outage: Outage): boolean =>
       outage.provider === provider && outage.model !== undefined && outage.path === undefined;

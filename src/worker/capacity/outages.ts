@@ -11,7 +11,7 @@ export interface Service {
 /** Something that is down: a whole provider, one of its models, or one API of a model. */
 export interface Outage extends Fault, Partial<Service> {
   readonly provider: string;
-  /** The provider still serves the model: by another API, or on another runner. */
+  /** The provider still serves: by another API, on another runner, or another model. */
   readonly partial?: boolean;
   /** It shows in the status, but is too uncertain to move traffic, which will itself show whether it is real. */
   readonly advisory?: boolean;

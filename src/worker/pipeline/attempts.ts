@@ -77,6 +77,13 @@ class AttemptLoop {
     return !!failure && interestOf(failure) >= 2 && this.#plan.sicknessOf(failure.target) !== FROZEN;
   }
 
+  async #hasOtherWay(frozen: Target): Promise<boolean> {
+    for (const other of this.#plan.alternativesTo(this.#exchange.caller, frozen)) {
+      if (!(await this.#backends.for(other)).refusalBy(other)) return true;
+    }
+    return this.#hasAnswer();
+  }
+
   /** A target with no limit needs no slot, and so no trip to the gate. */
   async #takeSlot({ targets, equals, tolerates }: Choices): Promise<Slot | undefined> {
     const exchange = this.#exchange;
@@ -123,12 +130,14 @@ class AttemptLoop {
     // A request that has its slot goes ahead even if that provider's share of memory is used up.
     exchange.bodyHold.moveTo(target.providerName);
     const attempt: Attempt = { target, wait: exchange.deadline.begin(), isRepeatable: always };
-    watchForFreeze(exchange, plan, attempt, () => this.#hasAnswer() || plan.hasAlternativeTo(exchange.caller, target));
+    watchForFreeze(exchange, plan, attempt, this.#hasOtherWay.bind(this, target));
 
     const end = await backend.attempt(attempt);
     reportAttempt(exchange, plan, target, end);
     if (end.kind === 'replying') {
       this.#note(target, end.reply.status);
+      // Without this loop, which holds the request's body.
+      watchForFreeze(exchange, plan, attempt);
       return end.reply;
     }
     attempt.wait.lift();

@@ -61,26 +61,37 @@ function lookIntoSilence(exchange: Exchange, plan: Plan, target: Target): void {
   reportStall(exchange, failureOf(exchange, plan, target, true), version);
   const others = plan
     .remainingFor(exchange.caller)
-    .filter((other) => other !== target && other.modelName === target.modelName && plan.mayTry(exchange.caller, other));
-  // The last one needs no probe: it would be waited for in any case.
-  for (const other of others.length > 1 ? others.slice(0, OTHERS_PROBED) : [])
-    reportSilence(exchange, other.providerName, version);
+    .filter(
+      (other) =>
+        other !== target &&
+        (other.modelName === target.modelName || isReachedByRunner(other.provider)) &&
+        plan.mayTry(exchange.caller, other),
+    );
+  // A lone server needs no probe, as it would be tried in any case; but whether there is a runner has to be known.
+  const worthProbing = others.length > 1 ? others : others.filter(({ provider }) => isReachedByRunner(provider));
+  for (const other of worthProbing.slice(0, OTHERS_PROBED)) reportSilence(exchange, other.providerName, version);
 }
 
 /**
  * A slow prefill and a dead machine look the same from one call. While an attempt is silent its provider is probed.
  * If the probe goes unanswered too, the attempt is given up, provided that the request has some other way to end.
  */
-export function watchForFreeze(exchange: Exchange, plan: Plan, attempt: Attempt, hasOtherWay: () => boolean): void {
+export function watchForFreeze(
+  exchange: Exchange,
+  plan: Plan,
+  attempt: Attempt,
+  hasOtherWay?: () => Promise<boolean>,
+): void {
   const { target, wait } = attempt;
   // Behind one provider there may be several runners, between which their pool moves a stuck call.
   if (!plan.isPool && !isReachedByRunner(target.provider)) return;
-  wait.onSilence = () => {
-    if (plan.sicknessOf(target) !== FROZEN) lookIntoSilence(exchange, plan, target);
-    else if (attempt.isRepeatable() && hasOtherWay()) {
-      wait.cancel(
-        new GatewayError('provider_unreachable', `The provider "${target.providerName}" has stopped answering.`),
-      );
-    }
+  wait.onSilence = async () => {
+    if (plan.sicknessOf(target) !== FROZEN) return lookIntoSilence(exchange, plan, target);
+    if (!attempt.isRepeatable()) return;
+    // Once the reply has begun, the other way is the caller's own retry.
+    if (!(hasOtherWay ? await hasOtherWay() : plan.alternativesTo(exchange.caller, target).length > 0)) return;
+    wait.cancel(
+      new GatewayError('provider_unreachable', `The provider "${target.providerName}" has stopped answering.`),
+    );
   };
 }

@@ -72,9 +72,9 @@ export class Plan {
     return this.#isAllowed(caller, target) && !this.#isDrained(target);
   }
 
-  /** Whether some other provider that is up could take the request. */
-  hasAlternativeTo(caller: Caller, { providerName }: Target): boolean {
-    return this.remainingFor(caller).some(
+  /** The targets on other providers that are open and up. */
+  alternativesTo(caller: Caller, { providerName }: Target): Target[] {
+    return this.remainingFor(caller).filter(
       (other) => other.providerName !== providerName && !this.#isDrained(other) && this.sicknessOf(other) === UP,
     );
   }

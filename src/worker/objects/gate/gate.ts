@@ -13,7 +13,10 @@ import { RunnerCapacities } from './runner-capacities.ts';
 
 const MAX_WAITING_FOR_SERVER = 256;
 const MAX_WAITING_FOR_RUNNERS = 1000;
+const TEST_RANK = -1;
 const TEST_CALL_WAIT_MS = 2000;
+/** Calls that hang hold every slot until they time out, and the first to come free has to be the test's. */
+const STALL_TEST_WAIT_MS = 10 * 60_000;
 const DRAINS_KEY = 'drains';
 
 interface Claimant extends Waiter, Pick<Claim, 'path' | 'choices' | 'tolerates'> {
@@ -32,9 +35,9 @@ export class ProviderGate extends DurableObject<Env> {
       choices[choice]?.slots === 'runners' ? MAX_WAITING_FOR_RUNNERS : MAX_WAITING_FOR_SERVER,
     answer: (claimant, answer) => claimant.hear(this.#frameOf(claimant, answer)),
   });
-  readonly #runners = new RunnerCapacities(this.env, (provider, capacity, gainedRunner) => {
-    void this.#monitor.runnersChanged(provider, capacity, gainedRunner);
+  readonly #runners = new RunnerCapacities(this.env, (provider, gainedRunner) => {
     this.#line.review();
+    return this.#monitor.runnersChanged(provider, gainedRunner);
   });
   readonly #monitor: Monitor = new Monitor(this.ctx.storage, {
     env: this.env,
@@ -91,10 +94,11 @@ export class ProviderGate extends DurableObject<Env> {
   /** Those in line would otherwise keep a limit that has been lifted, since later requests then never come here. */
   limitsChanged(limits: Pick<Choice, 'provider' | 'slots'>[], catalogVersion: number): void {
     this.#learnLimits({ choices: limits, catalogVersion });
+    this.#monitor.expectCatalog(catalogVersion);
   }
 
-  capacityChanged(provider: string, capacity: PoolCapacity): void {
-    this.#runners.set(provider, capacity);
+  capacityChanged(provider: string, capacity: PoolCapacity): Promise<void> {
+    return this.#runners.set(provider, capacity);
   }
 
   async failed(report: FailureReport): Promise<HealthView> {
@@ -119,7 +123,10 @@ export class ProviderGate extends DurableObject<Env> {
   ): Promise<{ checkups: Map<string, Checkup>; health: HealthView }> {
     this.setDrains(drains);
     const found = await this.#monitor.survey(catalogVersion);
-    const waiting = Map.groupBy(this.#line.waiters, ([{ choices }, choice]) => choices[choice]?.provider);
+    const waiting = Map.groupBy(
+      this.#line.waiters,
+      ([{ choices, rank }, choice]) => rank !== TEST_RANK && choices[choice]?.provider,
+    );
     const checkups = Array.from(
       found,
       ([name, it]) => [name, { ...it, waiting: waiting.get(name)?.length ?? 0 }] as const,
@@ -176,7 +183,7 @@ export class ProviderGate extends DurableObject<Env> {
     const answer = Promise.withResolvers<GateFrame>();
     const claimant: Claimant = {
       key: '',
-      rank: -1,
+      rank: TEST_RANK,
       arrivedMs: Date.now(),
       resources: [provider],
       path,
@@ -186,7 +193,7 @@ export class ProviderGate extends DurableObject<Env> {
     };
     this.#line.join(claimant);
     try {
-      const frame = await within(TEST_CALL_WAIT_MS, answer.promise);
+      const frame = await within(test.timedOut ? STALL_TEST_WAIT_MS : TEST_CALL_WAIT_MS, answer.promise);
       return frame !== TOO_LATE && frame.type === 'granted' ? await work() : undefined;
     } finally {
       this.#line.leave(claimant);

@@ -5,13 +5,13 @@ import { type Finding, Health, type HealthState } from '../../capacity/health.ts
 import type { HealthView, Outage, Service } from '../../capacity/outages.ts';
 import type { Checkup, FailureReport } from '../../capacity/wire.ts';
 import { loadCatalogSince } from '../../catalog/cache.ts';
+import { isReachedByRunner } from '../../catalog/route.ts';
 import type { Routes } from '../../catalog/routes.ts';
 import { askLedger, ledger } from '../../ledger/stub.ts';
 import { EMBEDDINGS_PATH, isTestable } from '../../providers/test-call.ts';
-import { noRunner } from '../../runners/channel.ts';
 import { poolOf } from '../../runners/stubs.ts';
-import type { PoolCapacity } from '../../runners/wire.ts';
 import { within } from '../../timeout.ts';
+import { backendFindings, SOME_RUNNER } from './backend-findings.ts';
 import type { CheckContext } from './check-context.ts';
 import { logChanges, logFailedCheck } from './health-log.ts';
 import { Probes } from './probes.ts';
@@ -29,8 +29,6 @@ const RECHECKS_AT_ONCE = 2;
 /** Prometheus gives a scrape 10 s, so the status does not wait for checks that hang; their findings come later. */
 const SURVEY_PROBE_WAIT_MS = 5000;
 const SURVEY_TEST_WAIT_MS = 2000;
-/** In place of a model, for what is down on some runner. No request has it, so it moves no traffic. */
-const SOME_RUNNER = '';
 
 type Gate = Omit<CheckContext, 'health' | 'changed'> & { viewChanged(): void };
 
@@ -77,6 +75,11 @@ export class Monitor {
     if (this.#tests.hasAllowance(name)) await within(SURVEY_TEST_WAIT_MS, this.#test(name, provider));
   }
 
+  /** KV may go on serving the one before for a minute. */
+  expectCatalog(version: number): void {
+    this.#catalogVersion = Math.max(this.#catalogVersion, version);
+  }
+
   served(service: Service): void {
     this.#probes.setTrusted(service.provider, true);
     this.#health.served(service, Date.now());
@@ -88,16 +91,15 @@ export class Monitor {
     if (provider) await this.#probeUnlessRecent(name, provider);
   }
 
-  async runnersChanged(name: string, { backends, anyFault }: PoolCapacity, gainedRunner: boolean): Promise<void> {
-    const faults = backends.flatMap(({ name: model, alias, fault }) =>
-      fault ? [model, ...(alias ? [alias] : [])].map((each): [string, Finding] => [each, fault]) : [],
-    );
-    // Runners look again at what is down only when they are probed, and an outage is what keeps the probes coming.
-    if (anyFault) faults.push([SOME_RUNNER, { cause: `On one runner: ${anyFault.cause}`, partial: true }]);
-    this.#health.backendsReported(name, faults, Date.now());
-    this.#commit();
+  async runnersChanged(name: string, gainedRunner: boolean): Promise<void> {
+    this.#noteRunners(await this.#routes(0), name);
     // A tunnel's own state takes a probe through it, which is due at once if it was down for lack of a runner.
     if (gainedRunner && this.#wholeOutage(name)) await this.#storage.setAlarm(Date.now());
+  }
+
+  #noteRunners(routes: Routes, name: string): void {
+    this.#health.backendsReported(name, backendFindings(routes, name, this.#gate.runners), Date.now());
+    this.#commit();
   }
 
   /** Checks every provider now, suspects included. */
@@ -109,7 +111,8 @@ export class Monitor {
         this.#probes.probe(name, provider, routes).catch(logFailedCheck),
       );
       await within(SURVEY_TEST_WAIT_MS, this.#test(name, provider, 1));
-      const verdict = this.#verdictOn(routes, name, provider);
+      this.#noteRunners(routes, name);
+      const verdict = this.#verdictOn(routes, name);
       return [name, { ...verdict, latencyMs: typeof latencyMs === 'number' ? latencyMs : null }] as const;
     });
     const found = new Map(await Promise.all(checkups));
@@ -136,6 +139,8 @@ export class Monitor {
     this.#rechecking.add(name);
     await this.#recheckLimit(() => this.#probes.probe(name, provider, routes)).catch(logFailedCheck);
     this.#rechecking.delete(name);
+    // The provider may have changed its type.
+    if (!isReachedByRunner(provider)) this.#noteRunners(routes, name);
     await this.#test(name, provider);
   }
 
@@ -156,23 +161,13 @@ export class Monitor {
     return this.#health.view.outages.find(({ provider, model }) => provider === name && model === undefined);
   }
 
-  #verdictOn(routes: Routes, name: string, provider: Provider): Pick<Checkup, 'up' | 'detail'> {
+  #verdictOn(routes: Routes, name: string): Pick<Checkup, 'up' | 'detail'> {
     const models = routes.servedBy(name).map(({ servedModel }) => servedModel);
     const findings: Finding[] = this.#health.view.outages
       .filter((it) => it.provider === name && (it.model === undefined || [...models, SOME_RUNNER].includes(it.model)))
       .toSorted((a, b) => Number(a.model !== undefined) - Number(b.model !== undefined));
-    if (provider.type === 'runner') findings.push(...this.#lackOfRunners(name, models));
     const worst = findings.find(({ partial }) => !partial) ?? findings[0];
     return { up: !worst || worst.partial === true, detail: worst?.cause ?? null };
-  }
-
-  #lackOfRunners(name: string, models: string[]): Finding[] {
-    const { runners } = this.#gate;
-    const capacity = runners.get(name);
-    if (!capacity?.runners) return [{ cause: 'No runner is connected.' }];
-    const absent = models.filter((model) => !runners.backend(name, model));
-    const partial = absent.length < models.length && !capacity.missing;
-    return absent.map((model) => ({ cause: capacity.missing ?? noRunner(name, model).message, partial }));
   }
 
   /** A probe of the same kind that is under way is always joined. Never rejects. */
@@ -193,7 +188,7 @@ export class Monitor {
   }
 
   async #routes(version: number): Promise<Routes> {
-    this.#catalogVersion = Math.max(this.#catalogVersion, version);
+    this.expectCatalog(version);
     const routes = await loadCatalogSince(this.#gate.env, this.#catalogVersion);
     const isListed = (name: string, model?: string): boolean =>
       model === undefined

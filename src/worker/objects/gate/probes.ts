@@ -70,7 +70,7 @@ export class Probes {
       return null;
     };
     if (isReachedByRunner(provider)) {
-      runners.set(name, await poolOf(env, name).probe(probeTimeoutMs(provider), !!routes && !isDrained(name)));
+      await runners.set(name, await poolOf(env, name).probe(probeTimeoutMs(provider), !!routes && !isDrained(name)));
     }
     // What runners say of their backends reaches `health` through `runners`, in their pool's own order.
     if (provider.type === 'runner') return routes ? record(undefined) : null;
@@ -79,7 +79,11 @@ export class Probes {
 
     const { status, error, latencyMs } = await this.#get(name, provider, 'models', probeTimeoutMs(provider));
     if (status === null) return record({ cause: error?.message ?? '', frozen: error?.code === 'provider_timeout' });
-    if (routes) record(await this.#examine(name, provider, routes, status));
+    const finding = routes && (await this.#examine(name, provider, routes, status));
+    // It answers, so it is at least not frozen, whatever else was found before.
+    const earlier = this.#context.health.view.outages.find((it) => it.provider === name && it.model === undefined);
+    if (routes && finding !== 'unsettled') record(finding);
+    else if (earlier?.frozen) record(undefined);
     return latencyMs;
   }
 
@@ -92,7 +96,7 @@ export class Probes {
     provider: OpenAiProvider,
     routes: Routes,
     listing: number,
-  ): Promise<Finding | undefined> {
+  ): Promise<Finding | undefined | 'unsettled'> {
     const oddity = oddityOf(listing, (await this.#get(name, provider, HEALTH_PATH, HEALTH_TIMEOUT_MS)).status);
     if (!oddity) return undefined;
     const model = routes.servedBy(name)[0]?.servedModel;
@@ -102,10 +106,11 @@ export class Probes {
     const tests: TestResult[] = [];
     for (const path of [CHAT_PATH, EMBEDDINGS_PATH]) {
       tests.push(await this.#tests.call({ provider: name, model, path, stream: false, timedOut: false }, provider));
-      if (tests[0]?.verdict === 'served' || tests[0]?.verdict === 'unanswered') break;
+      if (tests[0]?.verdict === 'unanswered') return 'unsettled';
+      if (tests[0]?.verdict === 'served') break;
     }
     const finding = findingOf(oddity, tests);
-    if (!finding && tests[0]?.verdict !== 'unanswered') this.setTrusted(name, true);
+    if (!finding) this.setTrusted(name, true);
     return finding;
   }
 }

@@ -6,7 +6,7 @@ import type { BackendCapacity, PoolCapacity } from '../../runners/wire.ts';
 const TRUSTED_MS = 5000;
 
 /** `gainedRunner` says that one more runner is there and answers. */
-type OnChange = (provider: string, capacity: PoolCapacity, gainedRunner: boolean) => void;
+type OnChange = (provider: string, gainedRunner: boolean) => Promise<void>;
 
 const answering = (capacity: PoolCapacity | undefined): number => (!capacity || capacity.fault ? 0 : capacity.runners);
 
@@ -30,11 +30,11 @@ export class RunnerCapacities {
     return backends?.find(({ name }) => name === model) ?? backends?.find(({ alias }) => alias === model);
   }
 
-  set(provider: string, capacity: PoolCapacity): void {
+  async set(provider: string, capacity: PoolCapacity): Promise<void> {
     const before = this.get(provider);
     if (before && capacity.version <= before.version) return;
     this.#known.set(provider, { capacity, atMs: Date.now() });
-    this.#onChange(provider, capacity, answering(capacity) > answering(before));
+    await this.#onChange(provider, answering(capacity) > answering(before));
   }
 
   /** Gives something to wait for only if nothing at all is known of the provider. Never rejects. */
@@ -44,10 +44,8 @@ export class RunnerCapacities {
     if (known) known.atMs = Date.now();
     const asked = poolOf(this.#env, provider)
       .capacity()
-      .then(
-        (capacity) => this.set(provider, capacity),
-        () => {},
-      );
+      .then((capacity) => this.set(provider, capacity))
+      .catch(() => {});
     return known ? undefined : asked;
   }
 }

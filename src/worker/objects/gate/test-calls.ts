@@ -5,8 +5,9 @@ import { probe, probeTimeoutMs } from '../../providers/probe.ts';
 import { CHAT_PATH, EMBEDDINGS_PATH, type TestResult, testCall } from '../../providers/test-call.ts';
 import type { CheckContext } from './check-context.ts';
 
-/** Of the calls that may be under way at once; probes have the rest. */
-export const TESTS_AT_ONCE = 2;
+const QUICK_TESTS_AT_ONCE = 2;
+/** Of the calls that may be under way at once; probes have the rest. One is for tests that are expected to hang. */
+export const TESTS_AT_ONCE = QUICK_TESTS_AT_ONCE + 1;
 /** A caller whose prompts keep failing earns a provider this many test calls at once, and then one a second. */
 const PASSED_TESTS_BURST = 10;
 const PASSED_TEST_GAP_MS = 1000;
@@ -14,7 +15,8 @@ const PASSED_TEST_GAP_MS = 1000;
 /** Makes test calls to servers, and tells `health` what they show. */
 export class TestCalls {
   readonly #context: CheckContext;
-  readonly #limit = pLimit(TESTS_AT_ONCE);
+  readonly #limit = pLimit(QUICK_TESTS_AT_ONCE);
+  readonly #slowLimit = pLimit(1);
   readonly #underWay = new Map<string, Promise<void>>();
   /** When each provider's passed tests will have been paid off. */
   readonly #paidOffMs = new Map<string, number>();
@@ -38,9 +40,14 @@ export class TestCalls {
   /** One call, within the provider's `max_concurrency`, and none to a provider that is drained. */
   async call(test: Failure, provider: OpenAiProvider, onOverdue?: (cause: string) => void): Promise<TestResult> {
     const context = this.#context;
+    const limit = test.timedOut ? this.#slowLimit : this.#limit;
+    const overdue = (cause: string): boolean => {
+      onOverdue?.(cause);
+      return limit.pendingCount === 0;
+    };
     const call = async (): Promise<TestResult | undefined> =>
-      context.isDrained(test.provider) ? undefined : testCall(context.env, provider, test, onOverdue);
-    return (await this.#limit(() => context.withSlot(test, provider, call))) ?? { verdict: 'unanswered' };
+      context.isDrained(test.provider) ? undefined : testCall(context.env, provider, test, overdue);
+    return (await context.withSlot(test, provider, () => limit(call))) ?? { verdict: 'unanswered' };
   }
 
   async #settle(test: Failure, provider: OpenAiProvider): Promise<void> {

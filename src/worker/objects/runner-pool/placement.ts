@@ -3,7 +3,7 @@ import { WINDOW_BYTES } from '../../../protocol/runner-socket.ts';
 import { MIB } from '../../bytes.ts';
 import type { BackendCapacity, PoolCapacity, StreamRequest } from '../../runners/wire.ts';
 
-export const MAX_OPEN_STREAMS = 4000;
+const MAX_OPEN_STREAMS = 4000;
 /** The most that can pile up in the pool when every runner's link stalls during an upload. */
 export const MAX_IN_TRANSIT_BYTES = 64 * MIB;
 

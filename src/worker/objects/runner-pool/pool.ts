@@ -132,6 +132,10 @@ export class RunnerPool extends DurableObject<Env> {
     }
   }
 
+  cancelTests(): void {
+    for (const runner of this.#runners.keys()) this.#tell(runner, { type: 'cancel_tests' });
+  }
+
   override async webSocketMessage(socket: WebSocket, message: string | ArrayBuffer): Promise<void> {
     const { decodeFrame, RunnerFrame } = this.#frames;
     const frame = decodeFrame(RunnerFrame, typeof message === 'string' ? message : new Uint8Array(message));
