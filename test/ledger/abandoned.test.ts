@@ -54,11 +54,11 @@ test('a renewed lease survives the sweep and a sleep, and moves the record to it
 test('the alarm comes by itself', async () => {
   const own = await startRig();
   try {
-    // Opened by a clock that is behind, so the lease and the alarm are already due by the runtime's own.
-    await own.advance(-MINUTE);
+    // Opened by a clock that is behind, so that the lease of 45 s ends two seconds later by the runtime's own.
+    await own.advance(-43_000);
     const record = recordAt(own.now(), { outcome: 'running' });
     await own.write({ opens: [[1, toRow(record, 1), null]] });
-    await own.advance(MINUTE);
+    await own.advance(43_000);
     expect((await own.recordOf(record.id)).outcome).toBe('abandoned');
   } finally {
     await own.stop();
