@@ -31,7 +31,7 @@ function texts(): Record<string, string> {
   const paragraphs = read('docs/*.md').split('\n\n');
   return {
     english: paragraphs.filter((paragraph) => /^[A-Z]/.test(paragraph) && !paragraph.includes('`')).join('\n\n'),
-    code: read('src/worker/passthrough/*.ts'),
+    code: read('src/worker/backends/passthrough/*.ts'),
     korean: read('bench/traffic/korean-prose.txt'),
   };
 }
