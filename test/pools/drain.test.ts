@@ -12,7 +12,7 @@ test.each(PATHS)("those in a drained %s's line never reach it, and do not hold u
   const pool = await startPool({ old: { type, slots: 1 }, other: { type, slots: 1 } });
   for (const member of [pool.old, pool.other]) member.hold();
   const replies = times(12, () => pool.ask());
-  await pool.untilWaiting(10);
+  await Promise.all([pool.untilWaiting(10), untilHeld(pool.old, 1), untilHeld(pool.other, 1)]);
   await pool.gateway.admin.call('drainProvider', { params: { name: 'old' } });
   pool.old.held[0]();
   await drainAndWait(pool, 'old');

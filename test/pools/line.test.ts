@@ -16,7 +16,7 @@ describe.each(PATHS)("in a %s's line", (type) => {
     const pool = await startPool({ slow: { type, slots: 1 }, quick: { type: otherType, slots: 1 } });
     for (const member of [pool.slow, pool.quick]) member.hold();
     const replies = times(12, () => pool.ask());
-    await pool.untilOpen(12);
+    await Promise.all([pool.untilOpen(12), untilHeld(pool.slow, 1)]);
     await serveInTurn(pool.quick, 11);
     pool.slow.held[0]();
     expect((await Promise.all(replies)).map(servedBy).sort()).toEqual([...Array(11).fill('quick'), 'slow']);
@@ -42,7 +42,7 @@ describe.each(PATHS)("in a %s's line", (type) => {
     const key = await pool.gateway.newKey('modest');
     pool.only.hold();
     const replies = times(40, () => pool.ask('greedy'));
-    await pool.untilWaiting(38);
+    await Promise.all([pool.untilWaiting(38), untilHeld(pool.only, 2)]);
     replies.push(pool.ask('modest', { key }));
     await pool.untilWaiting(39);
     pool.only.held[0]();
@@ -89,7 +89,7 @@ describe.each(PATHS)("in a %s's line", (type) => {
     const pool = await startPool({ only: { type, slots: 2 } }, { customize });
     pool.only.hold();
     const replies = times(6, () => pool.ask());
-    await pool.untilWaiting(4);
+    await Promise.all([pool.untilWaiting(4), untilHeld(pool.only, 2)]);
     await send(`${pool.gateway.url}/crash`);
     await pool.untilWaiting(4);
     expect(pool.only.held).toHaveLength(2);
