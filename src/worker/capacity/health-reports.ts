@@ -4,7 +4,7 @@ import type { Scope } from '../env.ts';
 import { knownHealth, updateHealth } from '../ledger/notices.ts';
 import type { Failure } from './health.ts';
 import { type HealthView, isRefutedBy, type Service } from './outages.ts';
-import { gate } from './stub.ts';
+import { gate, logGateUnavailable } from './stub.ts';
 
 /** Past the first few, failures are reported this far apart, so that a dead provider does not flood the gate. */
 const REPORT_GAP_MS = 500;
@@ -32,9 +32,7 @@ const vouchedMs = new Map<string, number>();
 const idOf = ({ provider, model, path }: Service): string => `${provider} ${path} ${model}`;
 
 function tellGate({ env, ctx }: Scope, call: (stub: ReturnType<typeof gate>) => Promise<HealthView>): Promise<void> {
-  const told = call(gate(env)).then(updateHealth, (error: unknown) =>
-    console.error(JSON.stringify({ event: 'gate_unavailable', error: `${error}` })),
-  );
+  const told = call(gate(env)).then(updateHealth, logGateUnavailable);
   ctx.waitUntil(told);
   return told;
 }

@@ -61,6 +61,10 @@ export class Health {
     return this.#view;
   }
 
+  wholeOutage(name: string): Outage | undefined {
+    return this.#view.outages.find(({ provider, model }) => provider === name && model === undefined);
+  }
+
   suspect(failure: Failure, nowMs: number, count = 1): void {
     const earlier = this.#state.suspicions.find(({ last }) => isSameTarget(last, failure));
     const failures = count + (earlier && nowMs - earlier.atMs < SUSPICION_MS ? earlier.failures : 0);

@@ -1,7 +1,7 @@
 import type { Scope } from '../env.ts';
 import { closeSocket, listenOn, requestSocket } from '../sockets.ts';
 import { within } from '../timeout.ts';
-import { gate } from './stub.ts';
+import { gate, logGateUnavailable } from './stub.ts';
 import { sendTicket, type Ticket } from './tickets.ts';
 import type { Claim, GateFrame } from './wire.ts';
 
@@ -56,7 +56,7 @@ export class SlotClaim {
     const claim: Claim = { ...this.#request.claim, ticket: this.#ticket?.run_id, held: this.#held };
     const socket = await requestSocket(gate(this.#scope.env), claim).then(
       ({ webSocket }) => webSocket,
-      (error: unknown) => console.error(JSON.stringify({ event: 'gate_unavailable', error: `${error}` })),
+      logGateUnavailable,
     );
     if (!socket) {
       if (++this.#failedConnections < MAX_FAILED_CONNECTIONS) return this.#reconnect();

@@ -8,3 +8,7 @@ export function gate(env: Env): ReturnType<Env['PROVIDER_GATE']['get']> {
   id ??= env.PROVIDER_GATE.idFromName('(all)');
   return env.PROVIDER_GATE.get(id);
 }
+
+export function logGateUnavailable(error: unknown): void {
+  console.error(JSON.stringify({ event: 'gate_unavailable', error: `${error}` }));
+}

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { Provider } from '../../../protocol/catalog.ts';
 import { FAILURES_TO_TEST } from '../../../protocol/failure-streak.ts';
 import { type Finding, Health, type HealthState } from '../../capacity/health.ts';
-import type { HealthView, Outage, Service } from '../../capacity/outages.ts';
+import type { HealthView, Service } from '../../capacity/outages.ts';
 import type { Checkup, FailureReport } from '../../capacity/wire.ts';
 import { loadCatalogSince } from '../../catalog/cache.ts';
 import { isReachedByRunner } from '../../catalog/route.ts';
@@ -94,7 +94,7 @@ export class Monitor {
   async runnersChanged(name: string, gainedRunner: boolean): Promise<void> {
     this.#noteRunners(await this.#routes(0), name);
     // A tunnel's own state takes a probe through it, which is due at once if it was down for lack of a runner.
-    if (gainedRunner && this.#wholeOutage(name)) await this.#storage.setAlarm(Date.now());
+    if (gainedRunner && this.#health.wholeOutage(name)) await this.#storage.setAlarm(Date.now());
   }
 
   #noteRunners(routes: Routes, name: string): void {
@@ -146,7 +146,7 @@ export class Monitor {
 
   /** Makes the test calls that are due, or has a provider's runners make them. Never rejects. */
   async #test(name: string, provider: Provider, leastFailures?: number): Promise<void> {
-    const outage = this.#wholeOutage(name);
+    const outage = this.#health.wholeOutage(name);
     if ((outage && !outage.advisory) || this.#gate.isDrained(name)) return;
     const tests = this.#health.testsDue(name, Date.now(), leastFailures).map((test) => {
       if (provider.type === 'openai') return this.#tests.settle(test, provider);
@@ -155,10 +155,6 @@ export class Monitor {
       return poolOf(this.#gate.env, name).test(test.model, test.path === EMBEDDINGS_PATH ? 'embed' : 'generate');
     });
     await Promise.all(tests).catch(logFailedCheck);
-  }
-
-  #wholeOutage(name: string): Outage | undefined {
-    return this.#health.view.outages.find(({ provider, model }) => provider === name && model === undefined);
   }
 
   #verdictOn(routes: Routes, name: string): Pick<Checkup, 'up' | 'detail'> {

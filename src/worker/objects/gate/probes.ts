@@ -81,7 +81,7 @@ export class Probes {
     if (status === null) return record({ cause: error?.message ?? '', frozen: error?.code === 'provider_timeout' });
     const finding = routes && (await this.#examine(name, provider, routes, status));
     // It answers, so it is at least not frozen, whatever else was found before.
-    const earlier = this.#context.health.view.outages.find((it) => it.provider === name && it.model === undefined);
+    const earlier = this.#context.health.wholeOutage(name);
     if (routes && finding !== 'unsettled') record(finding);
     else if (earlier?.frozen) record(undefined);
     return latencyMs;
