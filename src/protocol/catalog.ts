@@ -107,7 +107,15 @@ const Defaults = z
   })
   .optional();
 
-export const Price = table({ input: z.number().nonnegative(), output: z.number().nonnegative().default(0) });
+const usd = z.number().nonnegative().max(1e6);
+
+export const Price = table({
+  input: usd.optional().describe('USD per million input tokens.'),
+  cached_input: usd.optional().describe('USD per million input tokens read from a cache; as `input` if left out.'),
+  cache_write: usd.optional().describe('USD per million input tokens written to a cache; as `input` if left out.'),
+  output: usd.default(0).describe('USD per million output tokens.'),
+  request: usd.optional().describe('USD for each call, on top of its tokens.'),
+}).refine(({ input, request }) => (input ?? request) !== undefined, 'give `input` or `request`; 0 means free');
 export type Price = z.output<typeof Price>;
 
 const policy = {
@@ -124,7 +132,7 @@ const Target = table({
   weight: z.number().positive().default(1),
   priority: z.int().nonnegative().default(0).describe('A higher number is used when every lower one fails or is full.'),
   ...policy,
-  price: Price.optional().describe("USD per million tokens, in place of the model's."),
+  price: Price.optional().describe("In place of the model's price."),
 });
 
 const Model = table({
@@ -133,7 +141,7 @@ const Model = table({
   fallbacks: z.array(ModelName).max(16).optional().describe('Models to try, in order, when no target serves.'),
   ...policy,
   echo: z.literal('alias').optional().describe("Put the name asked for in a Chat reply's `model`."),
-  price: Price.optional().describe('USD per million tokens.'),
+  price: Price.optional().describe('What a call costs, in USD.'),
   context_length: z.int().positive().optional().describe("Shown in /v1/models in place of the provider's figure."),
 });
 export type Model = z.output<typeof Model>;
@@ -145,7 +153,10 @@ const Origin = z
 
 const CatalogShape = table({
   cors_origins: z.array(Origin).default([]).describe('Web origins that may call /v1 from a browser.'),
-  preview: z.boolean().default(true).describe('false stores no previews.'),
+  preview: z
+    .union([z.boolean(), z.literal('text')], { error: 'use true (shape only), "text" or false' })
+    .default(true)
+    .describe('true keeps the shape of a text and none of its words; "text", 160 masked characters; false, nothing.'),
   retention_days: z.int().min(1).max(3650).default(30).describe('How long the ledger keeps records.'),
   providers: z.record(ProviderName, Provider).default({}),
   models: z.record(ModelName, Model).default({}),

@@ -3,6 +3,7 @@ import { expect, test, vi } from 'vitest';
 import { ENDPOINTS } from '../../src/worker/apis/endpoints.ts';
 import { dialectFor, errorReader, eventStreamReader, jsonReader } from '../../src/worker/apis/readers.ts';
 import { ReplyNotes } from '../../src/worker/observe/notes.ts';
+import { Redactor } from '../../src/worker/observe/redactor.ts';
 import { capture } from '../support/captures.ts';
 
 vi.mock('../../src/worker/ledger/notices.ts', () => ({ traceKey: () => 'key' }));
@@ -15,7 +16,7 @@ const READERS = {
 
 function read(kind, path, bytes, sizes = [bytes.length]) {
   const endpoint = ENDPOINTS.get(path.replace('/v1/', ''));
-  const notes = new ReplyNotes(endpoint);
+  const notes = new ReplyNotes(endpoint, new Redactor('text'));
   const reader = READERS[kind](endpoint, notes);
   for (let at = 0, turn = 0; at < bytes.length; at += sizes[turn++ % sizes.length]) {
     reader.push(Uint8Array.from(bytes.subarray(at, at + sizes[turn % sizes.length])));

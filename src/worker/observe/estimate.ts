@@ -29,6 +29,11 @@ export class TokenTally {
     this.#recent = '';
   }
 
+  /** All of the text, unless it has grown too long to keep. */
+  get whole(): string | null {
+    return this.#folded === 0 ? this.#recent : null;
+  }
+
   get isEmpty(): boolean {
     return this.#folded === 0 && this.#recent === '';
   }

@@ -1,15 +1,14 @@
 import type { Count, LedgerRecord, ParseErrorTrace, ToolCallTrace, Usage } from '../../protocol/record.ts';
 import type { Endpoint } from '../apis/endpoints.ts';
-import type { GatewayError } from '../errors.ts';
 import { TokenTally } from './estimate.ts';
 import type { PromptEstimate } from './prompt.ts';
-import { maskCredentials, PREVIEW_SOURCE_LENGTH, preview } from './redact.ts';
+import { PREVIEW_SOURCE_LENGTH } from './redact.ts';
+import { MAX_LABEL_LENGTH, type Redactor } from './redactor.ts';
 import { TextTrace } from './trace.ts';
 import { count, NO_USAGE, totalOf, UNAVAILABLE } from './usage.ts';
 
 const MAX_TOOL_CALLS = 64;
 const MAX_PARSE_ERRORS = 8;
-const MAX_LABEL_LENGTH = 64;
 
 /** Token counts as a provider reported them. `input` includes `cached`, and `output` includes `reasoning`. */
 export interface ReportedUsage {
@@ -27,9 +26,6 @@ interface ToolCall {
 
 /** What a reply said, gathered on either path as it goes by, and reduced to what the ledger may keep. */
 export class ReplyNotes {
-  /** Credentials that this request is known to involve, masked wherever they turn up. */
-  secrets: string[] = [];
-  previews = true;
   prompt: PromptEstimate | undefined;
   finishReason: string | null = null;
   /** The provider has said that its reply is complete. */
@@ -40,23 +36,25 @@ export class ReplyNotes {
   isBackground = false;
 
   readonly #spends: Endpoint['spends'];
+  readonly #redactor: Redactor;
   readonly #reported: ReportedUsage = {};
   readonly #output = new TokenTally();
   readonly #reasoning = new TokenTally();
   #toolCalls: Map<number | string, ToolCall> | undefined;
   #parseErrors: ParseErrorTrace[] = [];
   #head = '';
+  #textLength = 0;
   #began = false;
   #error: LedgerRecord['error'] = null;
 
-  constructor({ spends }: Pick<Endpoint, 'spends'>) {
+  constructor({ spends }: Pick<Endpoint, 'spends'>, redactor: Redactor) {
+    this.#redactor = redactor;
     this.#spends = spends;
   }
 
   /** Notes for another attempt at the same request. */
   afresh(): ReplyNotes {
-    const { secrets, previews, prompt } = this;
-    return Object.assign(new ReplyNotes({ spends: this.#spends }), { secrets, previews, prompt });
+    return Object.assign(new ReplyNotes({ spends: this.#spends }, this.#redactor), { prompt: this.prompt });
   }
 
   /** Whether a model may have worked on the request. Until then nothing is estimated, and so nothing is charged. */
@@ -71,6 +69,7 @@ export class ReplyNotes {
 
   text(delta: string): void {
     if (this.#head.length < PREVIEW_SOURCE_LENGTH) this.#head += delta;
+    this.#textLength += delta.length;
     this.#output.add(delta);
   }
 
@@ -106,14 +105,12 @@ export class ReplyNotes {
     this.ended = true;
   }
 
-  /** A provider's or a backend's error. Its message may quote the prompt, so it goes when previews do. */
+  /** A provider's or a backend's error, whose message may quote the prompt or the reply. */
   fail(code: string, message: string): void {
-    this.#error ??= { code: this.label(code), message: this.preview(message) ?? 'Not kept: previews are off.' };
-  }
-
-  /** One of IOP's own errors, as the record keeps it. */
-  describe({ code, message }: GatewayError): LedgerRecord['error'] {
-    return { code, message: preview(message, this.secrets) };
+    if (this.#error) return;
+    const texts = [this.#output.whole, this.#reasoning.whole];
+    const output = texts.includes(null) ? null : texts.join(' ');
+    this.#error = { code: this.#redactor.label(code), message: this.#redactor.providerError(message, output) };
   }
 
   get providerFailed(): boolean {
@@ -124,16 +121,12 @@ export class ReplyNotes {
     if (this.#parseErrors.length === MAX_PARSE_ERRORS) return;
     const trace = new TextTrace();
     trace.add(text);
-    this.#parseErrors.push({ verdict, length: trace.length, hash: trace.hash(), preview: this.preview(text) });
-  }
-
-  preview(text: string | undefined): string | null {
-    return this.previews && text ? preview(text, this.secrets) : null;
-  }
-
-  /** A name from outside, with only credentials masked so that different names stay different. */
-  label(text: string, maxLength = MAX_LABEL_LENGTH): string {
-    return maskCredentials(text.slice(0, PREVIEW_SOURCE_LENGTH), this.secrets).slice(0, maxLength).toWellFormed();
+    this.#parseErrors.push({
+      verdict,
+      length: trace.length,
+      hash: trace.hash(),
+      preview: this.#redactor.text(text, text.length),
+    });
   }
 
   #inputTokens(): Count {
@@ -164,7 +157,7 @@ export class ReplyNotes {
   }
 
   responsePreview(): string | null {
-    return this.preview(this.#head);
+    return this.#redactor.text(this.#head, this.#textLength);
   }
 
   summary(): Pick<LedgerRecord, 'usage' | 'finish_reason' | 'parse_errors' | 'error' | 'tool_calls'> {
@@ -179,11 +172,11 @@ export class ReplyNotes {
 
   #traceOf({ name, freeText, arguments: trace }: ToolCall): ToolCallTrace {
     return {
-      name: this.label(name),
+      name: this.#redactor.label(name),
       arguments_length: trace.length,
       arguments_hash: trace.hash(),
       valid_json: freeText ? null : trace.isJson(),
-      preview: this.preview(trace.head),
+      preview: this.#redactor.text(trace.head, trace.length),
     };
   }
 }

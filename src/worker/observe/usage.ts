@@ -27,7 +27,8 @@ export function totalOf(input: Count, output: Count, hasOutput: boolean): Count 
 
 export function costOf(usage: Usage, price: Price | undefined): Count {
   if (!price || usage.total_tokens.value === null) return UNAVAILABLE;
-  const perMillion = (usage.input_tokens.value ?? 0) * price.input + (usage.output_tokens.value ?? 0) * price.output;
+  const perMillion =
+    (usage.input_tokens.value ?? 0) * (price.input ?? 0) + (usage.output_tokens.value ?? 0) * price.output;
   // Rounded to a millionth of a millionth, which drops the noise of binary fractions and nothing else.
   return { value: Math.round(perMillion * 1e6) / 1e12, source: usage.total_tokens.source };
 }

@@ -18,7 +18,7 @@ function askOf({ caller, call, notes }: Exchange, plan: Plan, envelope: Envelope
   for (const { policy, price } of targets) {
     const output = outputCap(envelope?.json ?? null, call.endpoint, policy);
     tokens = Math.max(tokens, input + output);
-    if (price) usd = Math.max(usd, (input * price.input + output * price.output) / 1e6);
+    if (price) usd = Math.max(usd, (input * (price.input ?? 0) + output * price.output) / 1e6);
   }
   const isPriced = targets.some(({ modelName, price }) => price && modelName === plan.modelName);
   return [plan.modelName, tokens, isPriced ? usd : null];

@@ -11,6 +11,7 @@ import { newRecord } from '../observe/blank-record.ts';
 import type { RawCapture } from '../observe/capture.ts';
 import { ReplyNotes } from '../observe/notes.ts';
 import { PREVIEW_LENGTH } from '../observe/redact.ts';
+import { Redactor } from '../observe/redactor.ts';
 import type { Call } from './call.ts';
 import { Deadline } from './deadline.ts';
 import type { Plan } from './plan.ts';
@@ -22,6 +23,7 @@ export class Exchange implements Scope {
   readonly call: Call;
   readonly routes: Routes;
   readonly record: LedgerRecord;
+  readonly redactor: Redactor;
   readonly deadline: Deadline;
   readonly bodyHold: BodyHold;
   readonly replyHold: BodyHold;
@@ -55,11 +57,11 @@ export class Exchange implements Scope {
     this.bodyHold = new BodyHold(caller.name);
     this.replyHold = new BodyHold(caller.name);
     this.record = newRecord(call.id, caller, call.endpoint);
-    this.notes = new ReplyNotes(call.endpoint);
-    this.notes.previews = routes.catalog.preview;
-    this.notes.secrets.push(presentedToken(call.headers) ?? '');
+    this.redactor = new Redactor(routes.catalog.preview);
+    this.notes = new ReplyNotes(call.endpoint, this.redactor);
+    this.redactor.secrets.push(presentedToken(call.headers) ?? '');
     const userAgent = call.headers.get('user-agent');
-    this.record.user_agent = userAgent && this.notes.label(userAgent, PREVIEW_LENGTH);
+    this.record.user_agent = userAgent && this.redactor.label(userAgent, PREVIEW_LENGTH);
     this.deadline = new Deadline(call.signal, () => {
       this.bodyHold.renewedMs = Date.now();
       this.replyHold.renewedMs = Date.now();

@@ -64,8 +64,10 @@ async function findReply(exchange: Exchange): Promise<Reply | ReplyEnd> {
 function releaseBody(exchange: Exchange, envelope: Envelope | null, reply: Reply | undefined): void {
   exchange.bodyHold.release();
   // The record may yet need an estimate of the prompt: from a sample, unless it is about to be settled.
-  if (!reply?.isWhole) exchange.notes.prompt?.releaseBody();
-  else if (envelope) exchange.defer(() => free(envelope.bytes));
+  if (!reply?.isWhole) {
+    exchange.notes.prompt?.releaseBody();
+    exchange.redactor.releaseBody();
+  } else if (envelope) exchange.defer(() => free(envelope.bytes));
 }
 
 async function relay(exchange: Exchange, reply: Reply): Promise<ReplyEnd> {

@@ -3,7 +3,7 @@ import { type Envelope, readEnvelope } from '../apis/envelope/envelope.ts';
 import { MIB } from '../bytes.ts';
 import { GatewayError } from '../errors.ts';
 import type { JsonDocument } from '../json/document.ts';
-import { lastWords, PromptEstimate } from '../observe/prompt.ts';
+import { PromptEstimate } from '../observe/prompt.ts';
 import { PREVIEW_SOURCE_LENGTH } from '../observe/redact.ts';
 import type { Exchange } from './exchange.ts';
 
@@ -16,7 +16,7 @@ const uploadTimedOut = (): GatewayError =>
   new GatewayError('invalid_request', `The request body did not arrive within ${UPLOAD_TIMEOUT_S} s.`);
 
 /** The caller's claims. They go to the record alone, and so can never affect the route. */
-function readMetadata({ caller, call, notes }: Exchange, json: JsonDocument | null): RunMetadata {
+function readMetadata({ caller, call, redactor }: Exchange, json: JsonDocument | null): RunMetadata {
   const metadata: RunMetadata = {};
   const given = json?.field('metadata');
   for (const key of METADATA_KEYS) {
@@ -25,7 +25,7 @@ function readMetadata({ caller, call, notes }: Exchange, json: JsonDocument | nu
       value ||= (caller.principalHeader && call.headers.get(caller.principalHeader)) || undefined;
       value ||= json?.string(json.field('user'), PREVIEW_SOURCE_LENGTH);
     }
-    if (value) metadata[key] = notes.label(value, MAX_METADATA_LENGTH);
+    if (value) metadata[key] = redactor.label(value, MAX_METADATA_LENGTH);
   }
   return metadata;
 }
@@ -44,6 +44,6 @@ export async function receive(exchange: Exchange): Promise<Envelope> {
   record.stream = envelope.stream;
   record.metadata = readMetadata(exchange, json);
   if (json) notes.prompt = new PromptEstimate(json);
-  if (json && notes.previews) record.preview.request = notes.preview(lastWords(json));
+  record.preview.request = exchange.redactor.request(envelope);
   return envelope;
 }

@@ -4,6 +4,7 @@ import { BackendError } from '../backends/backend.ts';
 import { CallerStalled, type GatewayError } from '../errors.ts';
 import { dropRecord, settleRecord } from '../ledger/client.ts';
 import type { ReplyNotes } from '../observe/notes.ts';
+import type { Redactor } from '../observe/redactor.ts';
 import { costOf } from '../observe/usage.ts';
 import type { Exchange } from './exchange.ts';
 
@@ -11,6 +12,7 @@ import type { Exchange } from './exchange.ts';
 interface Result {
   readonly record: LedgerRecord;
   readonly notes: ReplyNotes;
+  readonly redactor: Redactor;
   /** The error of IOP's own that ended it, before its reply or during it. */
   readonly error: GatewayError | undefined;
   /** Of the target that served it. */
@@ -31,7 +33,7 @@ function outcomeOf({ record, notes, error }: Result): Outcome {
 }
 
 function finishedRecord(result: Result): LedgerRecord {
-  const { record, notes, error, price, totalMs } = result;
+  const { record, notes, redactor, error, price, totalMs } = result;
   const outcome = outcomeOf(result);
   const summary = notes.summary();
   // It was only headed there: no provider is to blame, and none did any work.
@@ -45,19 +47,28 @@ function finishedRecord(result: Result): LedgerRecord {
     timing: { ...record.timing, total_ms: totalMs },
     preview: { request: record.preview.request, response: notes.responsePreview() },
     cost_usd: costOf(summary.usage, price),
-    error: summary.error ?? (error && outcome !== 'ok' ? notes.describe(error) : null),
+    error:
+      summary.error ??
+      (error && outcome !== 'ok' ? { code: error.code, message: redactor.ownError(error.message) } : null),
   };
 }
 
 /** The last phase, which every request reaches once. Await it before the caller sees the reply end. It never rejects. */
 export function settle(exchange: Exchange, error: GatewayError | undefined): Promise<unknown> | undefined {
-  const { notes, caller } = exchange;
+  const { notes, redactor, caller } = exchange;
   if (error instanceof BackendError) {
     notes.fail(error.code, error.message);
     if (error.unparsable !== undefined) notes.parseError('invalid_json', error.unparsable);
   }
   const price = exchange.target?.price;
-  const record = finishedRecord({ record: exchange.record, notes, error, price, totalMs: exchange.elapsedMs });
+  const record = finishedRecord({
+    record: exchange.record,
+    notes,
+    redactor,
+    error,
+    price,
+    totalMs: exchange.elapsedMs,
+  });
   exchange.end();
   if (exchange.admission !== 'no_key' || record.attempts.length > 0) {
     return settleRecord(exchange, caller, record, {

@@ -104,12 +104,12 @@ export class PassthroughBackend implements Backend {
   }
 
   #send(target: Server, { wait }: Attempt): Promise<Response> {
-    const { env, call, record, notes, plan } = this.#exchange;
+    const { env, call, record, redactor, plan } = this.#exchange;
     const { providerName, provider } = target;
     const path = (call.stored?.path ?? call.endpoint.path) + call.query;
     const credentials = credentialHeaders(env, providerName, provider, path);
     // Providers quote the credential that they refuse.
-    for (const value of Object.values(credentials)) notes.secrets.push(value.replace(/^Bearer /, ''));
+    for (const value of Object.values(credentials)) redactor.secrets.push(value.replace(/^Bearer /, ''));
     const headers = Object.assign(headersToProvider(call.headers), credentials);
     // A signal makes a fetch markedly dearer, and a lone unstreamed call needs none if it ends with its invocation.
     const signal = record.stream || provider.via || plan?.isPool || !call.ownsInvocation ? wait.signal : undefined;
