@@ -16,7 +16,7 @@ export const ProviderName = z
 
 const ModelName = z.string().regex(/^[^\p{Cc}]{1,256}$/u, 'use 1 to 256 printable characters');
 
-const OWN_BINDINGS = /^(CATALOG(_STORE)?|LEDGER(_RETRIES)?|PROVIDER_GATE|RUNNER_(POOL|REGISTRY)|RUNS)$/;
+const OWN_BINDINGS = /^(CAPTURE_STORE|CATALOG(_STORE)?|LEDGER(_RETRIES)?|PROVIDER_GATE|RUNNER_(POOL|REGISTRY)|RUNS)$/;
 
 const bindingName = (message: string): z.ZodString =>
   z

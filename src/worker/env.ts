@@ -1,3 +1,4 @@
+import type { CaptureStore } from './objects/capture/store.ts';
 import type { CatalogStore } from './objects/catalog-store.ts';
 import type { ProviderGate } from './objects/gate/gate.ts';
 import type { Ledger } from './objects/ledger/ledger.ts';
@@ -5,6 +6,7 @@ import type { RunnerPool } from './objects/runner-pool/pool.ts';
 import type { RunnerRegistry } from './objects/runner-registry.ts';
 
 export interface Env {
+  CAPTURE_STORE: DurableObjectNamespace<CaptureStore>;
   CATALOG: KVNamespace;
   CATALOG_STORE: DurableObjectNamespace<CatalogStore>;
   LEDGER: DurableObjectNamespace<Ledger>;

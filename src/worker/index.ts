@@ -4,6 +4,7 @@ import { errorResponse, notConfigured } from './errors.ts';
 import { serveV1 } from './http/v1.ts';
 import { retryLedgerWrites } from './ledger/retries.ts';
 
+export { CaptureStore } from './objects/capture/store.ts';
 export { CatalogStore } from './objects/catalog-store.ts';
 export { ProviderGate } from './objects/gate/gate.ts';
 export { Ledger } from './objects/ledger/ledger.ts';

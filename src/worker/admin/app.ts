@@ -1,6 +1,7 @@
 import { Hono } from 'hono';
 import { asGatewayError, errorResponse, GatewayError } from '../errors.ts';
 import { newRequestId } from '../ledger/request-id.ts';
+import { serveCapture } from './capture.ts';
 import { serveCatalog } from './catalog.ts';
 import { serveConsole } from './console.ts';
 import { serveKeys } from './keys.ts';
@@ -24,6 +25,7 @@ app.use(async (c, next) => {
   if (!c.res.headers.has('cache-control')) c.header('cache-control', 'no-store');
 });
 
+serveCapture(app);
 serveCatalog(app);
 serveConsole(app);
 serveKeys(app);

@@ -1,10 +1,7 @@
 import { Dimension, type RecordFilter, type UsageRow } from '../../protocol/admin/ledger.ts';
 import type { LedgerRecord } from '../../protocol/record.ts';
-import { encodeText } from '../bytes.ts';
-import { loadCatalog } from '../catalog/cache.ts';
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
-import { updateNotices } from '../ledger/notices.ts';
 import type { Changes, Filter } from '../ledger/queries.ts';
 import { isRequestId } from '../ledger/request-id.ts';
 import { type Row, toRecord } from '../ledger/row.ts';
@@ -12,10 +9,10 @@ import { ledger } from '../ledger/stub.ts';
 import { accepted } from '../ledger/wire.ts';
 import { RECORDS_CSV_HEADER, recordsCsv, usageCsv } from './csv.ts';
 import { type AdminApp, serve } from './serve.ts';
+import { JSON_LINES, streamed } from './streamed.ts';
 
 /** A small page is collected soon after it is sent; but a request may make only 10,000 calls, so not smaller. */
 const EXPORT_PAGE_RECORDS = 256;
-const JSON_LINES = 'application/x-ndjson';
 const CSV = 'text/csv; charset=utf-8';
 
 function filterOf({ since, until, bad_tool_calls, ...names }: RecordFilter): Filter {
@@ -57,16 +54,6 @@ async function readChanges(
   return { records: rows.map(toRecord), throughSeq };
 }
 
-/** Reads a page only when the last has been taken, so memory stays flat. A failure breaks the connection. */
-function streamed(pages: AsyncGenerator<string>, headers: Record<string, string>): Response {
-  const pull = async (controller: ReadableStreamDefaultController): Promise<void> => {
-    const { done, value } = await pages.next();
-    if (done) controller.close();
-    else controller.enqueue(encodeText(value));
-  };
-  return new Response(new ReadableStream({ pull }), { headers });
-}
-
 async function* exportPages(env: Env, filter: Filter, asCsv: boolean, range: [number, number]): AsyncGenerator<string> {
   if (asCsv) yield RECORDS_CSV_HEADER;
   for (let [afterSeq, untilSeq] = range; afterSeq < untilSeq; ) {
@@ -74,12 +61,6 @@ async function* exportPages(env: Env, filter: Filter, asCsv: boolean, range: [nu
     if (records.length === 0) return;
     yield asCsv ? recordsCsv(records) : records.map((record) => `${JSON.stringify(record)}\n`).join('');
     afterSeq = throughSeq;
-  }
-}
-
-async function* capturePages(env: Env): AsyncGenerator<string> {
-  for (let page = await ledger(env).readCaptures(0); page.text; page = await ledger(env).readCaptures(page.lastSeq)) {
-    yield page.text;
   }
 }
 
@@ -126,27 +107,7 @@ function serveUsage(app: AdminApp): void {
   serve(app, 'getSeries', ({ env, query }) => ledger(env).readSeries(query.window));
 }
 
-function serveCapture(app: AdminApp): void {
-  serve(app, 'getCapture', ({ env }) => ledger(env).captureStatus());
-
-  serve(app, 'startCapture', async ({ env, body: { key = null, model = null, duration_s } }) => {
-    const route = model === null ? null : (await loadCatalog(env)).resolve(model);
-    if (route === undefined) throw new GatewayError('not_found', `The catalog has no model ${JSON.stringify(model)}.`);
-    const scope = { key, model: route?.name ?? null, untilMs: Date.now() + duration_s * 1000 };
-    updateNotices(accepted(await ledger(env).startCapture(scope)));
-    return ledger(env).captureStatus();
-  });
-
-  serve(app, 'stopCapture', async ({ env, query }) => {
-    updateNotices(await ledger(env).stopCapture(query.purge !== undefined));
-    return ledger(env).captureStatus();
-  });
-
-  serve(app, 'exportCapture', ({ env }) => streamed(capturePages(env), { 'content-type': JSON_LINES }));
-}
-
 export function serveLedger(app: AdminApp): void {
   serveRecords(app);
   serveUsage(app);
-  serveCapture(app);
 }

@@ -1,16 +1,8 @@
 import type { CaptureRule } from '../../../protocol/admin/ledger.ts';
-import { encodeText, MIB } from '../../bytes.ts';
 import { requestTimeMs } from '../../ledger/request-id.ts';
-import { DAY_MS } from '../../ledger/time.ts';
 import { type CapturedExchange, type CaptureScope, isInScope, type Refusal } from '../../ledger/wire.ts';
+import { CaptureParts, type Part } from '../capture/parts.ts';
 import { Saved } from './state.ts';
-
-const CAPTURE_KEPT_MS = DAY_MS;
-const MAX_CAPTURED_BYTES = 64 * MIB;
-const MAX_CAPTURED_EXCHANGES = 1000;
-/** A row holds 2 MB. */
-const MAX_LINE_BYTES = 1_900_000;
-const PAGE_EXCHANGES = 4;
 
 export interface CaptureStatus {
   rule: CaptureRule | null;
@@ -18,24 +10,18 @@ export interface CaptureStatus {
   bytes: number;
 }
 
-function lineOf(exchange: CapturedExchange): { line: string; bytes: number } {
-  const { id, key, model, request, response, truncated } = exchange;
-  const started_at = new Date(requestTimeMs(id)).toISOString();
-  const line = `${JSON.stringify({ id, started_at, key, model, request, response, truncated })}\n`;
-  const bytes = encodeText(line).length;
-  if (bytes <= MAX_LINE_BYTES) return { line, bytes };
-  const half = (text: string): string => text.slice(0, text.length / 2);
-  return lineOf({ ...exchange, request: half(request), response: half(response), truncated: true });
-}
-
-/** Raw exchanges, and the rule that asks for them. The rule ends by itself, at its time or when the store is full. */
+/** The rule that asks for raw exchanges, and where they are. It ends by itself, at its time or when the store is full. */
 export class Captures {
-  readonly #sql: SqlStorage;
-  readonly #scope: Saved<CaptureScope | null>;
+  readonly parts: CaptureParts;
+  /** Nothing is left of the bodies that the first release kept in the ledger. */
+  readonly oldTableIsClean: Saved<boolean>;
+  /** Null once stopped, and undefined if none was ever started. */
+  readonly #scope: Saved<CaptureScope | null | undefined>;
 
   constructor(sql: SqlStorage) {
-    this.#sql = sql;
-    this.#scope = new Saved<CaptureScope | null>(sql, 'capture', null);
+    this.parts = new CaptureParts(sql);
+    this.oldTableIsClean = new Saved(sql, 'capture_table_clean', false);
+    this.#scope = new Saved<CaptureScope | null | undefined>(sql, 'capture', undefined);
   }
 
   get scope(): CaptureScope | null {
@@ -43,51 +29,37 @@ export class Captures {
     return scope && Date.now() < scope.untilMs ? scope : null;
   }
 
-  status(): CaptureStatus {
-    this.expire();
-    const query = 'SELECT count(*) AS captured, total(bytes) AS bytes FROM captures';
-    const { scope } = this;
-    const rule = scope && { key: scope.key, model: scope.model, until: new Date(scope.untilMs).toISOString() };
-    return { rule, ...this.#sql.exec<{ captured: number; bytes: number }>(query).one() };
+  get wasEverStarted(): boolean {
+    return this.#scope.value !== undefined;
   }
 
-  get #isFull(): boolean {
-    const { captured, bytes } = this.status();
-    return captured >= MAX_CAPTURED_EXCHANGES || bytes + MAX_LINE_BYTES > MAX_CAPTURED_BYTES;
+  status(): CaptureStatus {
+    const { scope } = this;
+    const rule = scope && { key: scope.key, model: scope.model, until: new Date(scope.untilMs).toISOString() };
+    return { rule, ...this.parts.totals };
   }
 
   start(scope: CaptureScope): Refusal | undefined {
-    if (this.#isFull) {
+    if (this.parts.isFull) {
       return { refused: 'conflict', message: 'The capture store is full. Export what you need, then stop with purge.' };
     }
     this.#scope.value = scope;
     return undefined;
   }
 
-  stop(purge: boolean): void {
-    this.#scope.value = null;
-    if (purge) this.#sql.exec('DELETE FROM captures');
+  stop(): void {
+    if (this.#scope.value) this.#scope.value = null;
   }
 
   /** The rule is checked again here, because an isolate may not have heard that it was stopped. */
-  add(exchange: CapturedExchange): void {
+  wants({ id, key, model }: CapturedExchange): boolean {
     const scope = this.#scope.value;
-    if (!scope || requestTimeMs(exchange.id) >= scope.untilMs || !isInScope(scope, exchange.key, exchange.model))
-      return;
-    const { line, bytes } = lineOf(exchange);
-    const insert = 'INSERT OR IGNORE INTO captures (id, created_ms, bytes, line) VALUES (?, ?, ?, ?)';
-    this.#sql.exec(insert, exchange.id, Date.now(), bytes, line);
-    if (this.#isFull) this.stop(false);
+    return !!scope && requestTimeMs(id) < scope.untilMs && isInScope(scope, key, model);
   }
 
-  page(afterSeq: number): { text: string; lastSeq: number } {
-    this.expire();
-    const query = `SELECT seq, line FROM captures WHERE seq > ? ORDER BY seq LIMIT ${PAGE_EXCHANGES}`;
-    const rows = this.#sql.exec<{ seq: number; line: string }>(query, afterSeq).toArray();
-    return { text: rows.map(({ line }) => line).join(''), lastSeq: rows.at(-1)?.seq ?? afterSeq };
-  }
-
-  expire(): void {
-    this.#sql.exec('DELETE FROM captures WHERE created_ms <= ?', Date.now() - CAPTURE_KEPT_MS);
+  count(bytes: number, createdMs: number): Part {
+    const part = this.parts.count(bytes, createdMs);
+    if (this.parts.isFull) this.stop();
+    return part;
   }
 }

@@ -1,6 +1,7 @@
 import { loadCatalog } from '../../catalog/cache.ts';
 import type { Env } from '../../env.ts';
 import { DAY_MS, HOUR_MS } from '../../ledger/time.ts';
+import { CaptureArchive } from '../capture/archive.ts';
 import { expire, pruneStep, shrinkStep } from './retention.ts';
 import { BLOCK_RECORDS } from './rollups.ts';
 import { LEASE_MS } from './running.ts';
@@ -16,6 +17,7 @@ const MAX_STEPS_PER_ALARM = 200;
 
 /** Opens the tables, guards each change with a transaction, and does their upkeep on the alarm. */
 export class Database {
+  readonly archive: CaptureArchive;
   readonly #storage: DurableObjectStorage;
   readonly #env: Env;
   #tables: Tables | undefined;
@@ -24,6 +26,7 @@ export class Database {
   constructor(ctx: DurableObjectState, env: Env) {
     this.#storage = ctx.storage;
     this.#env = env;
+    this.archive = new CaptureArchive(ctx.storage, env, (work) => this.transact(({ captures }) => work(captures)));
     ctx.blockConcurrencyWhile(async () => {
       this.#alarmMs = (await ctx.storage.getAlarm()) ?? Number.POSITIVE_INFINITY;
     });
@@ -86,6 +89,10 @@ export class Database {
 
   async #upkeep(): Promise<void> {
     this.transact((tables) => tables.sweep());
+    // Before the size is judged: emptying the old table of captures swells the store for a moment.
+    await this.archive.expire().catch((error: unknown) => {
+      console.error(JSON.stringify({ event: 'capture_upkeep_failed', error: `${error}` }));
+    });
     const maxBytes = (Number(this.#env.IOP_LEDGER_MAX_MB) || DEFAULT_MAX_MB) * 1e6;
     const isTooBig = (): boolean => this.#storage.sql.databaseSize > maxBytes;
     const isDue = isTooBig() || Date.now() >= this.tables.upkeepDueMs.value;

@@ -16,6 +16,8 @@ import {
   type Refusal,
   type Sender,
 } from '../../ledger/wire.ts';
+import { lineOf } from '../capture/line.ts';
+import type { CapturePage } from '../capture/store.ts';
 import type { CaptureStatus } from './captures.ts';
 import { readCounters } from './counters.ts';
 import { Database } from './database.ts';
@@ -151,28 +153,34 @@ export class Ledger extends DurableObject<Env> {
     return { ...readCounters(sql), running: running.size, bytes: sql.databaseSize };
   }
 
-  captureStatus(): CaptureStatus {
-    return this.#database.transact(({ captures }) => captures.status());
+  async captureStatus(): Promise<CaptureStatus> {
+    await this.#database.archive.expire();
+    return this.#database.tables.captures.status();
   }
 
-  startCapture(scope: CaptureScope): Notices | Refusal {
+  async startCapture(scope: CaptureScope): Promise<Notices | Refusal> {
+    await this.#database.archive.expire();
     return this.#database.transact(
       (tables) => tables.keys.missing(scope.key) ?? tables.captures.start(scope) ?? tables.reviseNotices(),
     );
   }
 
-  stopCapture(purge: boolean): Notices {
-    return this.#database.transact((tables) => {
-      tables.captures.stop(purge);
+  async stopCapture(purge: boolean): Promise<Notices> {
+    const notices = this.#database.transact((tables) => {
+      tables.captures.stop();
       return tables.reviseNotices();
     });
+    if (purge) await this.#database.archive.purge();
+    return notices;
   }
 
-  addCapture(exchange: CapturedExchange): void {
-    this.#database.transact(({ captures }) => captures.add(exchange));
+  async addCapture(exchange: CapturedExchange): Promise<void> {
+    const { archive } = this.#database;
+    await archive.upgraded();
+    if (this.#database.tables.captures.wants(exchange)) await archive.add(lineOf(exchange), Date.now());
   }
 
-  readCaptures(afterSeq: number): { text: string; lastSeq: number } {
-    return this.#database.transact(({ captures }) => captures.page(afterSeq));
+  readCaptures(afterSeq: number): Promise<CapturePage> {
+    return this.#database.archive.page(afterSeq);
   }
 }

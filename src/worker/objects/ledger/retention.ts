@@ -49,9 +49,8 @@ export function shrinkStep(tables: Tables): boolean {
 }
 
 /** Deletes what has a fixed life. */
-export function expire({ sql, captures, running }: Tables): void {
+export function expire({ sql, running }: Tables): void {
   const now = Date.now();
-  captures.expire();
   running.tidy();
   sql.exec('DELETE FROM series_minutes WHERE start_ms < ?', now - SERIES_MINUTES_KEPT_MS);
   sql.exec('DELETE FROM series_hours WHERE start_ms < ?', now - SERIES_HOURS_KEPT_MS);
