@@ -55,20 +55,21 @@ function faultIn(record: LedgerRecord, summary: Summary, wasKilled: boolean): st
 interface Tally {
   requests: number;
   tokens: number;
-  abandoned: number;
 }
 
 async function checkTotals({ gateway }: Cluster, tallies: Map<string, Tally>, findings: Findings): Promise<void> {
   const { keys } = await gateway.admin.call('listKeys');
   const { rows } = await gateway.admin.call('getUsage', { query: { by: 'key' } });
-  for (const [name, { requests, tokens, abandoned }] of tallies) {
-    const rolledUp = rows.find(({ group }) => group.key === name)?.requests;
+  for (const [name, { requests, tokens }] of tallies) {
+    const { requests: rolledUp, charged_tokens } = rows.find(({ group }) => group.key === name) ?? {};
     if (rolledUp !== requests)
       findings.add('a rollup differed from its records', `${name}: ${rolledUp}, not ${requests}`);
     const spent = keys.find((key) => key.name === name)?.spent_tokens ?? 0;
-    // An abandoned request keeps the charge that was reserved for it.
-    const isRight = abandoned ? spent >= tokens : spent === tokens;
-    if (!isRight) findings.add("a key's spending differed from its records", `${name}: ${spent}, not ${tokens}`);
+    if (spent !== tokens || charged_tokens !== tokens)
+      findings.add(
+        "a key's spending differed from its records",
+        `${name}: ${spent} and ${charged_tokens}, not ${tokens}`,
+      );
   }
 }
 
@@ -88,10 +89,10 @@ export async function auditLedger(cluster: Cluster, summaries: Summary[], findin
     if (fault) findings.add(fault, JSON.stringify({ ...summary, record: { ...record, preview: undefined } }));
     if (summary) recorded.add(summary);
 
-    const tally = tallies.get(record.key) ?? { requests: 0, tokens: 0, abandoned: 0 };
+    const tally = tallies.get(record.key) ?? { requests: 0, tokens: 0 };
     tally.requests++;
     tally.tokens += (record.usage.input_tokens.value ?? 0) + (record.usage.output_tokens.value ?? 0);
-    tally.abandoned += Number(record.outcome === 'abandoned');
+    tally.tokens += record.kept?.tokens ?? 0;
     tallies.set(record.key, tally);
   }
   for (const summary of summaries) {

@@ -8,7 +8,7 @@ export function formatNumber(value: number | null): string {
 
 /** Cents, but with the first digits of a smaller sum, so that it does not look like nothing. */
 export function formatUsd(value: number): string {
-  const digits = value > 0 && value < 0.1 ? { maximumSignificantDigits: 3 } : {};
+  const digits = value !== 0 && Math.abs(value) < 0.1 ? { maximumSignificantDigits: 3 } : {};
   return value.toLocaleString('en-US', { style: 'currency', currency: 'USD', ...digits });
 }
 

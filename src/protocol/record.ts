@@ -12,6 +12,7 @@ export const Usage = z.object({
   output_tokens: Count,
   total_tokens: Count,
   cached_tokens: Count,
+  cache_write_tokens: Count,
   reasoning_tokens: Count.describe("Only ever the provider's figure."),
   reasoning_tokens_estimated: Count.describe('Counted from visible reasoning text.'),
 });
@@ -84,6 +85,10 @@ export const LedgerRecord = z.object({
   metadata: RunMetadata,
   usage: Usage,
   cost_usd: Count,
+  kept: z
+    .object({ tokens: z.number(), usd: z.number() })
+    .nullable()
+    .describe('What the key is charged on top of that, out of its reservation, because the true use is unknown.'),
   preview: z.object({ request: z.string().nullable(), response: z.string().nullable() }),
   tool_calls: z.array(ToolCallTrace),
   parse_errors: z.array(ParseErrorTrace),

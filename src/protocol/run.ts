@@ -111,8 +111,17 @@ export const RunEvent = z.discriminatedUnion('type', [
   z.object({ type: z.literal('tool_call'), ...RunToolCall.shape }).describe('One whole call.'),
   z.object({ type: z.literal('embedding'), vector: Vector }).describe('One per input, in order.'),
   z
-    .object({ type: z.literal('usage'), input: Tokens, output: Tokens, cached: Tokens, reasoning: Tokens })
-    .describe('Only what the backend reported. `input` includes `cached`, and `output` includes `reasoning`.'),
+    .object({
+      type: z.literal('usage'),
+      input: Tokens,
+      output: Tokens,
+      cached: Tokens,
+      cacheWrite: Tokens,
+      reasoning: Tokens,
+    })
+    .describe(
+      'Only what the backend reported. `input` includes `cached` and `cacheWrite`, and `output` includes `reasoning`.',
+    ),
   z.object({
     type: z.literal('finish'),
     reason: FinishReason,

@@ -35,7 +35,7 @@ test('with a budget for one request, one of eight at once is served', async () =
   await until('seven refusals', () => codes.length === 7);
   release();
   await Promise.all(replies);
-  expect(codes).toEqual([...Array(7).fill('429 insufficient_quota'), '200']);
+  expect(codes).toEqual([...Array(7).fill('429 rate_limit_exceeded'), '200']);
   expect(await rig.keyInfo('eight')).toMatchObject({ spent_tokens: 10, reserved_tokens: 0 });
 });
 

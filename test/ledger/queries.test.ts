@@ -41,6 +41,7 @@ const record = fc
       output_tokens: count(...either),
       total_tokens: count(...either, 'mixed'),
       cached_tokens: count('provider_reported'),
+      cache_write_tokens: count('provider_reported'),
       reasoning_tokens: count('provider_reported'),
       reasoning_tokens_estimated: count('estimated'),
     }),
@@ -104,8 +105,19 @@ function totalsOf(some) {
     cached_tokens: sum((it) => it.usage.cached_tokens),
     reasoning_tokens: sum((it) => it.usage.reasoning_tokens),
     reasoning_tokens_estimated: sum((it) => it.usage.reasoning_tokens_estimated),
+    kept_tokens: 0,
+    kept_usd: 0,
   });
 }
+
+const chargesOf = (it) => ({
+  ...it,
+  credited_tokens: 0,
+  credited_usd: 0,
+  charged_tokens:
+    it.input_tokens_reported + it.input_tokens_estimated + it.output_tokens_reported + it.output_tokens_estimated,
+  charged_usd: it.cost_usd_reported + it.cost_usd_estimated,
+});
 
 const ids = (some) => some.map(({ id }) => id);
 const holds = (numRuns, ...args) => fc.assert(fc.asyncProperty(...args), { seed: SEED, numRuns });
@@ -151,7 +163,7 @@ test('rollups equal the sum of their records, for any grouping, filter and range
     const rows = await rig.usage({ ...filter, by: by.join() });
     expect(rows).toHaveLength(groups.size);
     expect(Object.fromEntries(rows.map(({ group, ...totals }) => [JSON.stringify(group), totals]))).toEqual(
-      Object.fromEntries(Array.from(groups, ([group, some]) => [group, totalsOf(some)])),
+      Object.fromEntries(Array.from(groups, ([group, some]) => [group, chargesOf(totalsOf(some))])),
     );
   }));
 

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { Dimension, Totals, type UsageRow } from '../../protocol/admin/ledger.ts';
+import { Dimension, UsageFigures, type UsageRow } from '../../protocol/admin/ledger.ts';
 import { formatNumber, formatTime, formatUsd, NOTHING } from '../format.ts';
 import { connect } from '../gateway.ts';
 import { examples } from '../help.ts';
@@ -17,7 +17,9 @@ interface Options extends UsageFilter {
 /** A model with no price adds nothing to a sum, which does not make it free. */
 const formatCost = (usd: number): string => (usd ? formatUsd(usd) : NOTHING);
 
-const FIGURES: [title: string, field: keyof Totals, format?: (value: number) => string][] = [
+type Figure = [title: string, field: keyof UsageFigures, format?: (value: number) => string];
+
+const FIGURES: Figure[] = [
   ['REQUESTS', 'requests'],
   ['ERRORS', 'errors'],
   ['IN REPORTED', 'input_tokens_reported'],
@@ -28,6 +30,18 @@ const FIGURES: [title: string, field: keyof Totals, format?: (value: number) => 
   ['COST ESTIMATED', 'cost_usd_estimated', formatCost],
 ];
 
+/** Where there are none, a key is charged just what the other columns show. */
+const ADJUSTMENTS: Figure[] = [
+  ['TOKENS KEPT', 'kept_tokens'],
+  ['USD KEPT', 'kept_usd', formatCost],
+  ['TOKENS CREDITED', 'credited_tokens'],
+  ['USD CREDITED', 'credited_usd', formatCost],
+];
+const CHARGES: Figure[] = [
+  ['TOKENS CHARGED', 'charged_tokens'],
+  ['USD CHARGED', 'charged_usd', formatCost],
+];
+
 function parseDimensions(text: string, earlier?: Dimension[]): Dimension[] {
   const dimensions = Dimension.array().safeParse(parseList(text, earlier));
   if (!dimensions.success) throw new InvalidArgumentError(`Choose from ${Dimension.options.join(', ')}.`);
@@ -35,8 +49,8 @@ function parseDimensions(text: string, earlier?: Dimension[]): Dimension[] {
 }
 
 function totalOf(rows: UsageRow[]): UsageRow {
-  const sums = Totals.keyof().options.map((field) => [field, rows.reduce((sum, row) => sum + row[field], 0)]);
-  return { ...(Object.fromEntries(sums) as Totals), group: {} };
+  const sums = UsageFigures.keyof().options.map((field) => [field, rows.reduce((sum, row) => sum + row[field], 0)]);
+  return { ...(Object.fromEntries(sums) as UsageFigures), group: {} };
 }
 
 function printUsage(rows: UsageRow[], by: Dimension[]): void {
@@ -48,7 +62,8 @@ function printUsage(rows: UsageRow[], by: Dimension[]): void {
       style: (row) => (row === total ? 'bold' : undefined),
     }),
   );
-  const figures = FIGURES.map(
+  const adjustments = ADJUSTMENTS.filter(([, field]) => rows.some((row) => row[field]));
+  const figures = [...FIGURES, ...adjustments, ...(adjustments.length ? CHARGES : [])].map(
     ([title, field, format = formatNumber]): Column<UsageRow> => ({
       title,
       cell: (row) => format(row[field]),
@@ -56,6 +71,7 @@ function printUsage(rows: UsageRow[], by: Dimension[]): void {
     }),
   );
   printTable(rows.length > 1 ? [...rows, total] : rows, [...groups, ...figures]);
+  if (total.kept_tokens) note('KEPT is charged out of reservations, for requests whose true use is unknown.', 'dim');
 }
 
 async function usage(options: Options): Promise<void> {

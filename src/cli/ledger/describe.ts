@@ -1,5 +1,5 @@
 import type { LedgerRecord, Outcome, ToolCallTrace, Usage } from '../../protocol/record.ts';
-import { formatCount, formatMs, formatTime, formatUsd, NOTHING } from '../format.ts';
+import { formatCount, formatMs, formatNumber, formatTime, formatUsd, NOTHING } from '../format.ts';
 import { note, printable, type Style } from '../output.ts';
 import { type Field, printFields, printTable } from '../table.ts';
 
@@ -60,7 +60,7 @@ function toolCallText({ name, valid_json, arguments_length, preview }: ToolCallT
 }
 
 export function printRecord(record: LedgerRecord): void {
-  const { timing, usage, metadata, cost_usd, error } = record;
+  const { timing, usage, metadata, cost_usd, kept, error } = record;
   const counts = Object.entries(usage).filter(([, { value }]) => value !== null);
   printFields([
     ['id', record.id],
@@ -86,6 +86,7 @@ export function printRecord(record: LedgerRecord): void {
     ['total', formatMs(timing.total_ms)],
     ...counts.map(([name, count]): Field => [name.replaceAll('_', ' '), `${formatCount(count)} (${count.source})`]),
     ['cost', cost_usd.value === null ? null : `${formatCount(cost_usd, formatUsd)} (${cost_usd.source})`],
+    ['reservation kept', kept && `${formatNumber(kept.tokens)} tokens, ${formatUsd(kept.usd)}`],
     ['request', record.preview.request],
     ['response', record.preview.response],
     ...record.tool_calls.map((call): Field => ['tool call', toolCallText(call)]),

@@ -9,6 +9,7 @@ const DIMENSIONS = ['key', 'team', 'model', 'provider', 'workspace', 'principal'
 export type UsageFilter = Pick<RecordFilter, 'since' | 'until' | (typeof DIMENSIONS)[number]>;
 
 export interface RecordFilterOptions extends UsageFilter {
+  tried?: string;
   task?: string;
   outcome?: Outcome;
   badToolCalls?: boolean;
@@ -24,6 +25,7 @@ export function withUsageFilters(command: Command): Command {
 
 export function withRecordFilters(command: Command): Command {
   return withUsageFilters(command)
+    .option('--tried <provider>', 'only requests that tried this provider, whoever served them')
     .option('--task <id>', 'only this metadata.task_id')
     .addOption(new Option('--outcome <outcome>', 'only this outcome').choices(Outcome.options))
     .option('--bad-tool-calls', 'only replies with a tool call whose arguments are not JSON');
@@ -46,6 +48,6 @@ export function usageFilter({
 }
 
 export function recordFilter(options: RecordFilterOptions): RecordFilter {
-  const { task, outcome, badToolCalls } = options;
-  return { ...usageFilter(options), task_id: task, outcome, bad_tool_calls: badToolCalls ? 'true' : undefined };
+  const { tried, task, outcome, badToolCalls } = options;
+  return { ...usageFilter(options), tried, task_id: task, outcome, bad_tool_calls: badToolCalls ? 'true' : undefined };
 }

@@ -16,7 +16,8 @@ const threeDigits = numbers({ maximumSignificantDigits: 3 });
 const cents = numbers({ style: 'currency', currency: 'USD' });
 const fractionsOfCents = numbers({ style: 'currency', currency: 'USD', maximumSignificantDigits: 2 });
 
-export const usd = (value: number): string => (value > 0 && value < 0.01 ? fractionsOfCents(value) : cents(value));
+export const usd = (value: number): string =>
+  value !== 0 && Math.abs(value) < 0.01 ? fractionsOfCents(value) : cents(value);
 
 export const plural = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 

@@ -43,6 +43,7 @@ export const KeyInfo = z.object({
   spent_tokens: z.number().describe('In the current period.'),
   spent_usd: z.number(),
   reserved_tokens: z.number(),
+  reserved_usd: z.number(),
   running: z.int(),
 });
 export type KeyInfo = z.output<typeof KeyInfo>;
@@ -96,6 +97,16 @@ export const keyRoutes = {
         .default(3600),
     }),
     response: NewKey,
+  },
+  creditKey: {
+    method: 'POST',
+    path: '/keys/:name/credit',
+    summary: "Lower this period's spending, at most to nothing; a negative amount raises it",
+    body: table({ tokens: z.int().optional(), usd: z.number().min(-1e12).optional() }).refine(
+      ({ tokens, usd }) => tokens || usd,
+      'give an amount in tokens, in usd or in both',
+    ),
+    response: z.object({ credited: z.object({ tokens: z.number(), usd: z.number() }), key: KeyInfo }),
   },
   revokeKey: { method: 'DELETE', path: '/keys/:name', summary: 'Revoke a key at once', response: KeyInfo },
 } as const satisfies Record<string, AdminRoute>;

@@ -23,6 +23,7 @@ const dimensionFilters = {
 export const RecordFilter = table({
   ...range,
   ...dimensionFilters,
+  tried: z.string().optional().describe('A provider that was tried or waited for, whoever served in the end.'),
   task_id: z.string().optional(),
   outcome: Outcome.optional(),
   bad_tool_calls: z.enum(['true']).optional(),
@@ -42,10 +43,20 @@ export const Totals = z.object({
   reasoning_tokens_estimated: z.number(),
   cost_usd_reported: z.number().describe('Cost of requests whose counts were all reported.'),
   cost_usd_estimated: z.number().describe('Cost of requests with any estimated count.'),
+  kept_tokens: z.number().describe('Charged out of reservations, for requests whose true use is unknown.'),
+  kept_usd: z.number(),
 });
 export type Totals = z.output<typeof Totals>;
 
-export const UsageRow = Totals.extend({ group: z.partialRecord(Dimension, z.string().nullable()) });
+export const UsageFigures = Totals.extend({
+  credited_tokens: z.number().describe("Taken off keys' spending by an operator."),
+  credited_usd: z.number(),
+  charged_tokens: z.number().describe('What budgets count: input and output, plus what was kept, less credits.'),
+  charged_usd: z.number(),
+});
+export type UsageFigures = z.output<typeof UsageFigures>;
+
+export const UsageRow = UsageFigures.extend({ group: z.partialRecord(Dimension, z.string().nullable()) });
 export type UsageRow = z.output<typeof UsageRow>;
 
 export const SeriesPoint = Totals.extend({

@@ -51,6 +51,7 @@ const ChatLine = z.object({
   done: z.boolean().optional(),
   done_reason: z.string().optional(),
   prompt_eval_count: z.int().optional(),
+  prompt_eval_cached_count: z.int().optional(),
   eval_count: z.int().optional(),
 });
 
@@ -124,7 +125,12 @@ async function* chat(post: Post, backend: OllamaBackend, task: GenerateTask): As
       yield { type: 'tool_call', id, name, arguments: JSON.stringify(values ?? {}) };
     }
     if (!line.done) continue;
-    yield { type: 'usage', input: line.prompt_eval_count, output: line.eval_count };
+    yield {
+      type: 'usage',
+      input: line.prompt_eval_count,
+      cached: line.prompt_eval_cached_count,
+      output: line.eval_count,
+    };
     yield { type: 'finish', reason: line.done_reason === 'length' ? 'length' : ids.size ? 'tool_calls' : 'stop' };
     return;
   }

@@ -1,4 +1,4 @@
-import { type Dimension, Totals, type UsageRow } from '../../protocol/admin/ledger.ts';
+import { type Dimension, UsageFigures, type UsageRow } from '../../protocol/admin/ledger.ts';
 import type { Count, LedgerRecord, Usage } from '../../protocol/record.ts';
 
 type Cell = string | number | boolean | null | undefined;
@@ -55,6 +55,9 @@ const RECORD_COLUMNS: Columns<LedgerRecord> = [
   ['error_message', ({ error }) => error?.message],
   ['request_preview', ({ preview }) => preview.request],
   ['response_preview', ({ preview }) => preview.response],
+  ...figure('cache_write_tokens', ({ usage }) => usage.cache_write_tokens),
+  ['kept_tokens', ({ kept }) => kept?.tokens],
+  ['kept_usd', ({ kept }) => kept?.usd],
 ];
 
 export const RECORDS_CSV_HEADER = header(RECORD_COLUMNS);
@@ -63,8 +66,15 @@ export function recordsCsv(records: LedgerRecord[]): string {
   return lines(RECORD_COLUMNS, records);
 }
 
-export function usageCsv(by: Dimension[], rows: UsageRow[]): string {
+function usageColumns(by: Dimension[]): Columns<UsageRow> {
   const groups: Columns<UsageRow> = by.map((name) => [name, ({ group }) => group[name]]);
-  const columns = [...groups, ...fields<UsageRow>(Totals.keyof().options)];
-  return header(columns) + lines(columns, rows);
+  return [...groups, ...fields<UsageRow>(UsageFigures.keyof().options)];
+}
+
+export function usageCsvHeader(by: Dimension[]): string {
+  return header(usageColumns(by));
+}
+
+export function usageCsv(by: Dimension[], rows: UsageRow[]): string {
+  return lines(usageColumns(by), rows);
 }

@@ -59,5 +59,9 @@ export function serveKeys(app: AdminApp): void {
     return { name, key };
   });
 
+  serve(app, 'creditKey', async ({ env, params, body: { tokens = 0, usd = 0 } }) =>
+    accepted(await ledger(env).creditKey(params.name, { tokens, usd })),
+  );
+
   serve(app, 'revokeKey', async ({ env, params }) => changed(await ledger(env).revokeKey(params.name)));
 }

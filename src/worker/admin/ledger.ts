@@ -4,10 +4,10 @@ import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
 import type { Changes, Filter } from '../ledger/queries.ts';
 import { isRequestId } from '../ledger/request-id.ts';
-import { type Row, toRecord } from '../ledger/row.ts';
+import { type StoredRow, toRecord } from '../ledger/row.ts';
 import { ledger } from '../ledger/stub.ts';
-import { accepted } from '../ledger/wire.ts';
-import { RECORDS_CSV_HEADER, recordsCsv, usageCsv } from './csv.ts';
+import { accepted, isRefusal } from '../ledger/wire.ts';
+import { RECORDS_CSV_HEADER, recordsCsv, usageCsv, usageCsvHeader } from './csv.ts';
 import { type AdminApp, serve } from './serve.ts';
 import { JSON_LINES, streamed } from './streamed.ts';
 
@@ -15,12 +15,12 @@ import { JSON_LINES, streamed } from './streamed.ts';
 const EXPORT_PAGE_RECORDS = 256;
 const CSV = 'text/csv; charset=utf-8';
 
-function filterOf({ since, until, bad_tool_calls, ...names }: RecordFilter): Filter {
+function filterOf({ since, until, bad_tool_calls, tried, ...names }: RecordFilter): Filter {
   const [sinceMs, untilMs] = [since, until].map((time) => (time === undefined ? undefined : Date.parse(time)));
   if (sinceMs !== undefined && untilMs !== undefined && sinceMs > untilMs) {
     throw new GatewayError('invalid_request', 'since: this is later than until; swap them');
   }
-  return { sinceMs, untilMs, equal: bad_tool_calls ? { ...names, bad_tool_calls: 1 } : names };
+  return { sinceMs, untilMs, tried, equal: bad_tool_calls ? { ...names, bad_tool_calls: 1 } : names };
 }
 
 function dimensionsOf(by = ''): Dimension[] {
@@ -64,9 +64,18 @@ async function* exportPages(env: Env, filter: Filter, asCsv: boolean, range: [nu
   }
 }
 
+async function* reportPages(env: Env, report: number, by: Dimension[]): AsyncGenerator<string> {
+  yield usageCsvHeader(by);
+  for (;;) {
+    const rows: UsageRow[] = JSON.parse(await ledger(env).takeReportPage(report, by));
+    if (rows.length === 0) return;
+    yield usageCsv(by, rows);
+  }
+}
+
 function serveRecords(app: AdminApp): void {
   serve(app, 'getRequest', async ({ env, params }) => {
-    const row: Row | null = JSON.parse(await ledger(env).getRequest(params.id));
+    const row: StoredRow | null = JSON.parse(await ledger(env).getRequest(params.id));
     if (!row) throw new GatewayError('not_found', `The ledger has no record ${JSON.stringify(params.id)}.`);
     return toRecord(row);
   });
@@ -75,7 +84,7 @@ function serveRecords(app: AdminApp): void {
     if (cursor !== undefined && !isRequestId(cursor)) {
       throw new GatewayError('invalid_request', 'cursor: give the next_cursor of the page before');
     }
-    const rows: Row[] = JSON.parse(await ledger(env).listRequests(filterOf(filter), limit + 1, cursor));
+    const rows: StoredRow[] = JSON.parse(await ledger(env).listRequests(filterOf(filter), limit + 1, cursor));
     const records = rows.slice(0, limit).map(toRecord);
     return { records, next_cursor: rows.length > limit ? (records.at(-1)?.id ?? null) : null };
   });
@@ -100,8 +109,12 @@ function serveUsage(app: AdminApp): void {
 
   serve(app, 'exportUsage', async ({ env, query: { by, ...filter } }) => {
     const dimensions = dimensionsOf(by);
-    const rows: UsageRow[] = JSON.parse(accepted(await ledger(env).sumUsage(filterOf(filter), dimensions)));
-    return new Response(usageCsv(dimensions, rows), { headers: { 'content-type': CSV } });
+    const rows = await ledger(env).sumUsage(filterOf(filter), dimensions);
+    const headers = { 'content-type': CSV };
+    if (!isRefusal(rows))
+      return new Response(usageCsvHeader(dimensions) + usageCsv(dimensions, JSON.parse(rows)), { headers });
+    const report = await ledger(env).prepareReport(filterOf(filter), dimensions);
+    return streamed(reportPages(env, report, dimensions), headers);
   });
 
   serve(app, 'getSeries', ({ env, query }) => ledger(env).readSeries(query.window));

@@ -25,7 +25,7 @@ const LISTED: Endpoint[] = [
   { path: 'audio/speech', api: 'other', spends: 'input', errors: 'openai' },
   { path: 'audio/transcriptions', api: 'other', spends: 'unknown', multipart: true, errors: 'openai' },
   { path: 'audio/translations', api: 'other', spends: 'unknown', multipart: true, errors: 'openai' },
-  { path: 'images/generations', api: 'other', spends: 'input', errors: 'openai' },
+  { path: 'images/generations', api: 'other', spends: 'unknown', errors: 'openai' },
   { path: 'images/edits', api: 'other', spends: 'unknown', multipart: true, errors: 'openai' },
 ];
 

@@ -2,11 +2,14 @@ import { createParser } from 'eventsource-parser';
 import { concatBytes, decodeText, MIB } from '../bytes.ts';
 import { searchable } from '../node-builtins.ts';
 import type { ReplyNotes } from '../observe/notes.ts';
+import { repliesIn } from '../usage/fan-out.ts';
 import { chatDialect } from './chat/read.ts';
 import { type Dialect, type Fields, fields } from './common/fields.ts';
 import { isError, noteError, noteUsage } from './common/read.ts';
+import { readUsage } from './common/usage.ts';
 import type { Endpoint } from './endpoints.ts';
 import { messagesDialect } from './messages/read.ts';
+import { endingOf } from './responses/ending.ts';
 import { responsesDialect } from './responses/read.ts';
 
 const MAX_PARSED_BYTES = 4 * MIB;
@@ -25,6 +28,13 @@ export function dialectFor(endpoint: Endpoint, notes: ReplyNotes, onIds?: (ids: 
   if (endpoint.api === 'responses') return responsesDialect(notes, onIds);
   if (endpoint.api === 'messages') return messagesDialect(notes);
   return (event) => noteUsage(notes, event.usage);
+}
+
+/** For a stored response that is read back or cancelled, which shows whether its background work is over. */
+export function endingDialect(notes: ReplyNotes): Dialect {
+  return (event) => {
+    notes.ending = endingOf(fields(event.response ?? event)) ?? notes.ending;
+  };
 }
 
 /** Says whether it was JSON. */
@@ -46,7 +56,7 @@ export function eventStreamReader(notes: ReplyNotes, dialect: Dialect): ReplyRea
   const parser = createParser({
     maxBufferSize: MAX_PARSED_BYTES,
     onEvent: ({ data }) => {
-      if (data === '[DONE]') notes.ended = true;
+      if (data === '[DONE]') notes.complete();
       else if (data) readDocument(data, notes, dialect);
     },
     onError: (error) => {
@@ -78,6 +88,18 @@ function usageNear(edge: Uint8Array): unknown {
   }
 }
 
+function noteEdges({ reports, fanOut }: ReplyNotes, head: Uint8Array, tail: Uint8Array): void {
+  const report = readUsage(usageNear(tail) ?? usageNear(head));
+  if (!report) return;
+  const replies = repliesIn(fanOut);
+  // llama.cpp, which is known by its timings, counts the first choice alone.
+  if (replies === 1 || searchable(tail).indexOf('"timings"') < 0) reports.total(report);
+  else {
+    const { input = 0, output = 0 } = report;
+    reports.total({ input: (input * replies) / fanOut.choicesPerPrompt, output: output * replies }, 'all');
+  }
+}
+
 /** Says whether there is memory for a reply of this size. */
 type MayHold = (bytes: number) => boolean;
 
@@ -97,7 +119,7 @@ function documentReader(notes: ReplyNotes, mayHold: MayHold, read: (text: string
       chunks = [concatBytes([...chunks, bytes.subarray(-EDGE_BYTES)]).slice(-EDGE_BYTES)];
     },
     end() {
-      if (head) noteUsage(notes, usageNear(concatBytes(chunks)) ?? usageNear(head));
+      if (head) noteEdges(notes, head, concatBytes(chunks));
       else if (size) read(decodeText(concatBytes(chunks)));
     },
   };
@@ -105,12 +127,14 @@ function documentReader(notes: ReplyNotes, mayHold: MayHold, read: (text: string
 
 export function jsonReader(endpoint: Endpoint, notes: ReplyNotes, dialect: Dialect, mayHold: MayHold): ReplyReader {
   // Vectors and images make up nearly all of the other replies, and the ledger wants none of that.
-  const maxBytes = endpoint.spends === 'input_and_output' ? MAX_PARSED_BYTES : EDGE_BYTES;
+  const maxBytes =
+    endpoint.spends === 'input_and_output' || endpoint.spends === 'nothing' ? MAX_PARSED_BYTES : EDGE_BYTES;
   return documentReader(
     notes,
     (bytes) => bytes <= maxBytes && mayHold(bytes),
     (text) => {
       notes.cutShort = !readDocument(text, notes, dialect);
+      if (!notes.cutShort) notes.sawWholeReply();
     },
   );
 }

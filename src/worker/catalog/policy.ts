@@ -7,10 +7,13 @@ import { follow, type Insertion } from '../json/insert.ts';
 export type { Insertion };
 
 const OUTPUT_CAP_FIELDS = ['max_completion_tokens', 'max_tokens', 'max_output_tokens'];
-const ASSUMED_OUTPUT_TOKENS = 4096;
 
 function takesPolicy(api: Endpoint['api']): api is Api {
   return api === 'chat' || api === 'responses' || api === 'completions' || api === 'messages';
+}
+
+export function defaultsFor({ defaults }: Policy, { api }: Endpoint): Record<string, unknown> | undefined {
+  return takesPolicy(api) ? defaults?.[api] : undefined;
 }
 
 function isFilledTable(value: unknown): value is Record<string, unknown> {
@@ -78,16 +81,4 @@ export function planInsertions(
     return !control.some((taken) => overlaps(taken.path, path));
   };
   return [...control, ...leaves(defaults ?? {}).filter(applies)].filter(({ path }) => isAbsent(body, path));
-}
-
-/** The most tokens that the request may generate, as far as can be told before it runs. */
-export function outputCap(body: JsonDocument | null, { api }: Endpoint, policy: Policy): number {
-  if (!body || !takesPolicy(api)) return 0;
-  const asked = OUTPUT_CAP_FIELDS.map((name) => body.field(name)).filter((node) => node !== undefined);
-  const caps = asked.length
-    ? asked.map((node) => body.number(node))
-    : OUTPUT_CAP_FIELDS.map((name) => policy.defaults?.[api]?.[name]);
-  const cap = caps.find((value): value is number => typeof value === 'number' && value > 0) ?? ASSUMED_OUTPUT_TOKENS;
-  const choices = Math.max(1, body.number(body.field('n')) ?? 1);
-  return Math.min(Math.ceil(cap * choices), 2 ** 30);
 }

@@ -2,23 +2,22 @@ import type { Route } from '../catalog/route.ts';
 import { mayUse, modelNotFound, type Routes } from '../catalog/routes.ts';
 import type { Scope } from '../env.ts';
 import type { Caller } from '../ledger/types.ts';
-import { type Probe, recentProbe } from '../providers/probe.ts';
+import { contextLengthIn, recentListing } from '../providers/listings.ts';
+import type { ListedModel } from '../providers/probe.ts';
 
 /** The least among the targets, since a request may go to any of them. */
 async function contextLength(
   { env }: Scope,
   route: Route,
-  probes: Map<string, Promise<Probe>>,
+  listings: Map<string, Promise<ListedModel[]>>,
 ): Promise<number | null> {
   if (route.model.context_length) return route.model.context_length;
   const lengths = await Promise.all(
     route.targets.map(async ({ providerName, provider, servedModel }) => {
       if (provider.type !== 'openai') return undefined;
-      const probe = probes.get(providerName) ?? recentProbe(env, providerName, provider);
-      probes.set(providerName, probe);
-      const { models } = await probe;
-      // A llama-server has one model, and answers to any name.
-      return (models.find(({ id }) => id === servedModel) ?? (models.length === 1 ? models[0] : null))?.contextLength;
+      const listing = listings.get(providerName) ?? recentListing(env, providerName, provider);
+      listings.set(providerName, listing);
+      return contextLengthIn(await listing, servedModel);
     }),
   );
   const known = lengths.filter((length) => length !== undefined);
@@ -43,9 +42,9 @@ export async function listModels(
 ): Promise<Response> {
   const published = new Date(routes.publishedAt ?? 0);
   const forAnthropic = headers.has('anthropic-version');
-  const probes = new Map<string, Promise<Probe>>();
+  const listings = new Map<string, Promise<ListedModel[]>>();
   const describe = async (id: string, route: Route): Promise<object> => {
-    const length = await contextLength(scope, route, probes);
+    const length = await contextLength(scope, route, listings);
     return {
       id,
       object: 'model',

@@ -1,12 +1,25 @@
 import type { LedgerRecord } from '../../protocol/record.ts';
 import type { Scope } from '../env.ts';
-import { type Row, toRow } from './row.ts';
+import { type Row, type StillRunning, toRow } from './row.ts';
 import { askLedger, ledger, ledgerUnavailable } from './stub.ts';
-import type { Caller, Capture, StoredTarget } from './types.ts';
-import type { Ask, Verdict } from './wire.ts';
+import type { Caller, Capture, Charge, StoredTarget } from './types.ts';
+import type { Ask, Batch, EndedResponse, Verdict } from './wire.ts';
 import { askAbout, markEnded, markOpen, writer } from './writer.ts';
 
 export const LEASE_RENEWAL_MS = 20_000;
+
+/** What the ledger is to hear of along with a finished record. */
+interface Aftermath {
+  stillRunning: StillRunning | undefined;
+  ended: EndedResponse | undefined;
+  capture: Capture | undefined;
+}
+
+function noteOwed(batch: Batch, { id }: LedgerRecord, owed: Charge | undefined): void {
+  if (!owed) return;
+  batch.owed ??= {};
+  batch.owed[id] = owed;
+}
 
 /**
  * Has the ledger confirm the key, admit the request and make its record durable, in one call. `caller` is the key as
@@ -17,10 +30,12 @@ export async function openRecord(
   { id, secretId }: Caller,
   record: LedgerRecord,
   ask: Ask | null,
+  owed: Charge | undefined,
 ): Promise<{ verdict: Verdict; caller: Caller | null } | undefined> {
   markOpen(record.id);
   const batch = writer.join(scope);
   const place = batch.load.opens.push([secretId, toRow(record, id), ask]) - 1;
+  noteOwed(batch.load, record, owed);
   const callerPlace = askAbout(batch, secretId);
   const reply = await batch.reply;
   return reply && { verdict: reply.verdicts[place] ?? null, caller: reply.callers[callerPlace] ?? null };
@@ -35,9 +50,11 @@ export async function confirmCaller(scope: Scope, { secretId }: Caller): Promise
 }
 
 /** Extends the lease of an open record, and moves it to the provider that the record now names. */
-export function renewRecord(scope: Scope, caller: Caller, record: LedgerRecord): void {
+export function renewRecord(scope: Scope, caller: Caller, record: LedgerRecord, owed: Charge | undefined): void {
   markOpen(record.id);
-  writer.loadFor(scope).renewals.push(toRow(record, caller.id));
+  const load = writer.loadFor(scope);
+  load.renewals.push(toRow(record, caller.id));
+  noteOwed(load, record, owed);
 }
 
 /** For a request that turned out to have no key, and so no record. */
@@ -53,13 +70,14 @@ export function settleRecord(
   scope: Scope,
   caller: Caller,
   record: LedgerRecord,
-  { stillRunning, capture }: { stillRunning: boolean; capture: Capture | undefined },
+  { stillRunning, ended, capture }: Aftermath,
 ): Promise<unknown> | undefined {
   markEnded(record.id);
   const row: Row = toRow(record, caller.id);
   const { load, reply } = caller.limited ? writer.join(scope) : { load: writer.loadFor(scope), reply: undefined };
-  load.settles.push(stillRunning ? [...row, true] : row);
+  load.settles.push(stillRunning ? [...row, stillRunning] : row);
   load.unlogged.push(record);
+  if (ended) load.ended = [...(load.ended ?? []), ended];
   if (capture) {
     // In a call of its own: a capture is large, and must never reach the retry queue.
     const exchange = { ...capture, id: record.id, key: record.key, model: record.model };

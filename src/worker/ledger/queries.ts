@@ -1,16 +1,18 @@
 // What the admin API asks of the ledger, and gets back.
 import type { RecordFilter, Totals } from '../../protocol/admin/ledger.ts';
-import type { Row } from './row.ts';
+import type { StoredRow } from './row.ts';
 
 /** A range of start times, and the exact value that some columns must have. */
 export interface Filter {
   sinceMs?: number;
   untilMs?: number;
-  equal: Partial<Record<Exclude<keyof RecordFilter, 'since' | 'until'>, string | 1>>;
+  equal: Partial<Record<Exclude<keyof RecordFilter, 'since' | 'until' | 'tried'>, string | 1>>;
+  /** A provider among the record's attempts. */
+  tried?: string;
 }
 
 export interface Changes {
-  rows: Row[];
+  rows: StoredRow[];
   /** Every record up to this one has been looked at. */
   throughSeq: number;
 }

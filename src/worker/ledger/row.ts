@@ -1,5 +1,9 @@
+import type { Price } from '../../protocol/catalog.ts';
 import type { Count, LedgerRecord, Outcome, Source } from '../../protocol/record.ts';
+import { count } from '../usage/counts.ts';
+import { roundUsd } from '../usage/price.ts';
 import { requestTimeMs } from './request-id.ts';
+import type { Charge } from './types.ts';
 
 /**
  * A record as it travels to the ledger and is stored: what queries filter or sum has a column, and the rest is one
@@ -32,8 +36,17 @@ export type Row = [
   detail: string,
 ];
 
-/** An ended record. The mark says that its provider is still working, as on a background response, so its use is unknown. */
-export type Settlement = Row | [...Row, stillRunning: true];
+/** The provider is still working, as on a background response, so the use is not yet known. */
+export interface StillRunning {
+  responseId?: string | undefined;
+  price?: Price | undefined;
+}
+
+/** An ended record. A retry message may hold a bare `true` for its mark. */
+export type Settlement = Row | [...Row, stillRunning: StillRunning | true];
+
+/** A record as it is read back. Where its use is unknown, it is followed by all that its key is charged for it. */
+export type StoredRow = Row | [...Row, heldTokens: number | null, heldUsd: number | null];
 
 export const ROW_COLUMNS = `id, started_ms, key_id, key, team, model, provider, workspace, principal, task_id, outcome,
   bad_tool_calls, first_byte_ms, total_ms, input_tokens, output_tokens, total_tokens, cached_tokens, reasoning_tokens,
@@ -45,11 +58,25 @@ export const KEY_ID = 2;
 export const PROVIDER = 6;
 export const OUTCOME = 10;
 const FIRST_FIGURE = 14;
-export const TOTAL_TOKENS = 16;
-export const COST_USD = 20;
+const TOTAL_TOKENS = 16;
+const COST_USD = 20;
 const SOURCES = 21;
-const DETAIL = 22;
+export const DETAIL = 22;
 export const STILL_RUNNING = 23;
+const HELD_TOKENS = 23;
+const HELD_USD = 24;
+
+/** What a record is known to have used. One whose output was never seen has its input, and no total. */
+export function knownUse(row: StoredRow): Charge {
+  return { tokens: row[TOTAL_TOKENS] ?? row[FIRST_FIGURE] ?? 0, usd: row[COST_USD] ?? 0 };
+}
+
+function keptOf(row: StoredRow): LedgerRecord['kept'] {
+  const known = knownUse(row);
+  const tokens = (row[HELD_TOKENS] ?? known.tokens) - known.tokens;
+  const usd = roundUsd((row[HELD_USD] ?? known.usd) - known.usd);
+  return tokens || usd ? { tokens, usd } : null;
+}
 
 type Detail = ReturnType<typeof detailOf>;
 
@@ -72,6 +99,7 @@ function detailOf(record: LedgerRecord) {
     record.tool_calls,
     record.parse_errors,
     record.error,
+    record.usage.cache_write_tokens.value,
   ] as const;
 }
 
@@ -114,7 +142,7 @@ export function toRow(record: LedgerRecord, keyId: number): Row {
 
 const SOURCE_BY_LETTER: Record<string, Source> = { p: 'provider_reported', e: 'estimated', m: 'mixed' };
 
-export function toRecord(row: Row): LedgerRecord {
+export function toRecord(row: StoredRow): LedgerRecord {
   const [id, startedMs, , key, team, model, provider, workspace, principal, task_id, outcome, , firstByteMs, totalMs] =
     row;
   const [
@@ -134,6 +162,7 @@ export function toRecord(row: Row): LedgerRecord {
     tool_calls,
     parse_errors,
     error,
+    cacheWrite,
   ]: Detail = JSON.parse(row[DETAIL]);
   const figure = (place: number): Count => ({
     value: row[FIRST_FIGURE + place] as number | null,
@@ -165,10 +194,12 @@ export function toRecord(row: Row): LedgerRecord {
       output_tokens: figure(1),
       total_tokens: figure(2),
       cached_tokens: figure(3),
+      cache_write_tokens: count(cacheWrite ?? undefined, 'provider_reported'),
       reasoning_tokens: figure(4),
       reasoning_tokens_estimated: figure(5),
     },
     cost_usd: figure(6),
+    kept: keptOf(row),
     preview: { request, response },
     tool_calls,
     parse_errors,

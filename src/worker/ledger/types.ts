@@ -22,6 +22,14 @@ export interface Caller {
   readonly reserves: boolean;
 }
 
+/** An amount against a key's budgets. */
+export interface Charge {
+  readonly tokens: number;
+  readonly usd: number;
+}
+
+export const NO_CHARGE: Charge = { tokens: 0, usd: 0 };
+
 /** Where a stored response, or an item in it, lives. */
 export interface StoredTarget {
   readonly model: string;

@@ -1,8 +1,9 @@
 // What the Worker and the Ledger object say to each other. During a deploy either may be the newer, so only add fields.
+import type { Ending } from '../apis/responses/ending.ts';
 import type { HealthView } from '../capacity/outages.ts';
 import { type ErrorCode, GatewayError } from '../errors.ts';
 import type { Row, Settlement } from './row.ts';
-import type { Caller, Capture, StoredTarget } from './types.ts';
+import type { Caller, Capture, Charge, StoredTarget } from './types.ts';
 
 /** A GatewayError as a value, because an error loses its class on the way through RPC. */
 export interface Refusal {
@@ -25,9 +26,25 @@ export const INVALID_KEY: Refusal = {
   message: 'That API key is unknown, revoked or expired. Ask the operator of this gateway for a new one.',
 };
 
-/** The most that a request may spend. `usd` is null when its model has no price. */
-export type Ask = [model: string, tokens: number, usd: number | null];
+interface Terms {
+  /** What it counts for against `tpm`, where that is less than the most that it could use. */
+  likelyTokens?: number;
+  /** Some of its model's targets cost nothing, so it needs no USD budget if it keeps to those. */
+  canBeFree?: boolean;
+  /** It counts against no limit. */
+  isExempt?: boolean;
+}
+
+/** The most that a request may spend. `usd` is null when its model has no price for it. */
+export type Ask = [model: string, tokens: number, usd: number | null, terms?: Terms];
 export type Opening = [secretId: number, row: Row, ask: Ask | null];
+
+/** A stored response that is no longer being worked on. `ending` is null if nothing more can be learned of it. */
+export interface EndedResponse {
+  keyId: number;
+  responseId: string;
+  ending: Ending | null;
+}
 
 export interface Ownership extends StoredTarget {
   keyId: number;
@@ -55,10 +72,14 @@ export interface Batch extends DurableWrites {
   secretIds: number[];
   opens: Opening[];
   renewals: Row[];
+  /** By record id, for those opened or renewed: the charge if it is abandoned. */
+  owed?: Record<string, Charge>;
+  /** Not worth a retry, since the ledger also asks the provider. */
+  ended?: EndedResponse[];
 }
 
-/** Admitted, with any rate limit headers, or refused. */
-export type Verdict = null | { headers: Record<string, string> } | Refusal;
+/** Admitted, with any rate limit headers and perhaps to free targets only, or refused. */
+export type Verdict = null | { headers?: Record<string, string>; onlyFree?: boolean } | Refusal;
 
 export interface CaptureScope {
   key: string | null;

@@ -1,7 +1,7 @@
 import type { LedgerRecord } from '../../protocol/record.ts';
 import type { Endpoint } from '../apis/endpoints.ts';
 import type { Caller } from '../ledger/types.ts';
-import { NO_USAGE, UNAVAILABLE } from './usage.ts';
+import { NO_USAGE, UNAVAILABLE } from '../usage/counts.ts';
 
 export function newRecord(id: string, caller: Caller, endpoint: Endpoint): LedgerRecord {
   return {
@@ -28,6 +28,7 @@ export function newRecord(id: string, caller: Caller, endpoint: Endpoint): Ledge
     metadata: {},
     usage: NO_USAGE,
     cost_usd: UNAVAILABLE,
+    kept: null,
     preview: { request: null, response: null },
     tool_calls: [],
     parse_errors: [],

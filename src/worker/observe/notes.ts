@@ -1,22 +1,17 @@
 import type { Count, LedgerRecord, ParseErrorTrace, ToolCallTrace, Usage } from '../../protocol/record.ts';
 import type { Endpoint } from '../apis/endpoints.ts';
+import type { Ending } from '../apis/responses/ending.ts';
+import { count, detailsOf, NO_USAGE, totalOf, UNAVAILABLE } from '../usage/counts.ts';
+import { type FanOut, ONE_REPLY } from '../usage/fan-out.ts';
+import { type Reckoning, UsageReports } from '../usage/reports.ts';
 import { TokenTally } from './estimate.ts';
 import type { PromptEstimate } from './prompt.ts';
 import { PREVIEW_SOURCE_LENGTH } from './redact.ts';
 import { MAX_LABEL_LENGTH, type Redactor } from './redactor.ts';
 import { TextTrace } from './trace.ts';
-import { count, NO_USAGE, totalOf, UNAVAILABLE } from './usage.ts';
 
 const MAX_TOOL_CALLS = 64;
 const MAX_PARSE_ERRORS = 8;
-
-/** Token counts as a provider reported them. `input` includes `cached`, and `output` includes `reasoning`. */
-export interface ReportedUsage {
-  input?: number | undefined;
-  output?: number | undefined;
-  cached?: number | undefined;
-  reasoning?: number | undefined;
-}
 
 interface ToolCall {
   name: string;
@@ -28,16 +23,22 @@ interface ToolCall {
 export class ReplyNotes {
   prompt: PromptEstimate | undefined;
   finishReason: string | null = null;
-  /** The provider has said that its reply is complete. */
-  ended = false;
+  fanOut: FanOut = ONE_REPLY;
+  /** The provider's id for a response of the Responses API. */
+  responseId: string | undefined;
+  /** How the stored response that this call is about has ended. */
+  ending: Ending | undefined;
+  /** The reply comes in one piece at its end, so until then there is no telling how much has been generated. */
+  isOutputHidden = false;
   /** The reply came to a clean end, but is not whole. */
   cutShort = false;
   /** The provider is asked to work on whether or not the caller stays. */
   isBackground = false;
 
+  readonly reports = new UsageReports();
+
   readonly #spends: Endpoint['spends'];
   readonly #redactor: Redactor;
-  readonly #reported: ReportedUsage = {};
   readonly #output = new TokenTally();
   readonly #reasoning = new TokenTally();
   #toolCalls: Map<number | string, ToolCall> | undefined;
@@ -64,22 +65,48 @@ export class ReplyNotes {
 
   /** Background work began, and the provider has said neither that it is over nor that it failed. */
   get isStillRunning(): boolean {
-    return this.isBackground && this.#began && !this.ended && !this.providerFailed;
+    return this.isBackground && this.#began && !this.reports.allFinished && !this.providerFailed;
   }
 
-  text(delta: string): void {
+  /** The provider has said that its reply is complete. */
+  get ended(): boolean {
+    return this.reports.isComplete || this.reports.allFinished;
+  }
+
+  /** A provider took the call on, and did not fail before its first output. */
+  get isChargeable(): boolean {
+    return this.#spends !== 'nothing' && this.#began && (!this.providerFailed || this.#hasOutput);
+  }
+
+  get #hasOutput(): boolean {
+    return !this.#output.isEmpty || !this.#reasoning.isEmpty;
+  }
+
+  /** Only the first choice is previewed. */
+  text(delta: string, choice = 0): void {
+    this.reports.output(choice, delta.length);
+    this.#output.add(delta);
+    if (choice !== 0) return;
     if (this.#head.length < PREVIEW_SOURCE_LENGTH) this.#head += delta;
     this.#textLength += delta.length;
-    this.#output.add(delta);
   }
 
-  reasoning(delta: string): void {
+  reasoning(delta: string, choice = 0): void {
+    this.reports.output(choice, delta.length);
     this.#reasoning.add(delta);
   }
 
   /** `freeText` marks a kind of tool whose input is not meant to be JSON. */
-  toolCall(index: number | string, name: string | undefined, argumentsDelta: string, freeText = false): void {
-    this.#output.add(name ? `${name} ${argumentsDelta}` : argumentsDelta);
+  toolCall(
+    index: number | string,
+    name: string | undefined,
+    argumentsDelta: string,
+    freeText = false,
+    choice = 0,
+  ): void {
+    const written = name ? `${name} ${argumentsDelta}` : argumentsDelta;
+    this.reports.output(choice, written.length);
+    this.#output.add(written);
     this.#toolCalls ??= new Map();
     let call = this.#toolCalls.get(index);
     if (!call) {
@@ -91,18 +118,19 @@ export class ReplyNotes {
     call.arguments.add(argumentsDelta);
   }
 
-  /** Streams may give running totals, so the last figure wins; they are never added up. */
-  usage({ input, output, cached, reasoning }: ReportedUsage): void {
-    const reported = this.#reported;
-    reported.input = input ?? reported.input;
-    reported.output = output ?? reported.output;
-    reported.cached = cached ?? reported.cached;
-    reported.reasoning = reasoning ?? reported.reasoning;
+  finish(reason: string, choice = 0): void {
+    this.finishReason = reason;
+    this.reports.finish(choice);
   }
 
-  finish(reason: string): void {
-    this.finishReason = reason;
-    this.ended = true;
+  /** A stream's last event has come. */
+  complete(): void {
+    this.reports.isComplete = true;
+  }
+
+  sawWholeReply(): void {
+    this.complete();
+    this.isOutputHidden = false;
   }
 
   /** A provider's or a backend's error, whose message may quote the prompt or the reply. */
@@ -129,30 +157,40 @@ export class ReplyNotes {
     });
   }
 
-  #inputTokens(): Count {
-    if (this.#reported.input !== undefined) return count(this.#reported.input, 'provider_reported');
-    return this.#began && this.#spends !== 'unknown' ? count(this.prompt?.tokens(), 'estimated') : UNAVAILABLE;
+  #inputTokens({ input, isInputExact }: Reckoning): Count {
+    if (input !== undefined) return count(input, isInputExact ? 'provider_reported' : 'estimated');
+    return this.isChargeable && this.#spends !== 'unknown' ? count(this.prompt?.tokens(), 'estimated') : UNAVAILABLE;
   }
 
-  #outputTokens(reasoning: number | undefined): Count {
-    if (this.#reported.output !== undefined) return count(this.#reported.output, 'provider_reported');
-    const sawOutput = reasoning !== undefined || !this.#output.isEmpty;
-    if (this.#spends !== 'input_and_output' || !sawOutput) return UNAVAILABLE;
-    return count(this.#output.tokens() + (reasoning ?? 0), 'estimated');
+  #outputTokens({ output, isOutputExact }: Reckoning): Count {
+    if (output !== undefined) return count(output, isOutputExact ? 'provider_reported' : 'estimated');
+    return this.#spends === 'input_and_output' && this.#hasOutput
+      ? count(this.#estimateOutput(), 'estimated')
+      : UNAVAILABLE;
+  }
+
+  #estimateOutput(): number {
+    return this.#output.tokens() + this.#reasoning.tokens();
   }
 
   currentUsage(): Usage {
     if (this.#spends === 'nothing') return NO_USAGE;
-    const reasoning = this.#reasoning.isEmpty ? undefined : this.#reasoning.tokens();
-    const input = this.#inputTokens();
-    const output = this.#outputTokens(reasoning);
+    const generates = this.#spends === 'input_and_output';
+    const reckoning = this.reports.reckon(this.fanOut, () => this.#estimateOutput());
+    // A refusal may come inside a reply that began with 200.
+    if (this.providerFailed && !this.#hasOutput && !reckoning.output) return NO_USAGE;
+    const sawReasoning = !this.#reasoning.isEmpty;
+    // A zero beside reasoning that can be seen is no count.
+    if (sawReasoning) reckoning.reasoning ||= undefined;
+    const input = this.#inputTokens(reckoning);
+    const output = this.#outputTokens(reckoning);
+    const isOpenEnded = generates && output.value === null && (this.isOutputHidden || this.isStillRunning);
     return {
       input_tokens: input,
       output_tokens: output,
-      total_tokens: totalOf(input, output, this.#spends === 'input_and_output'),
-      cached_tokens: count(this.#reported.cached, 'provider_reported'),
-      reasoning_tokens: count(this.#reported.reasoning, 'provider_reported'),
-      reasoning_tokens_estimated: count(reasoning, 'estimated'),
+      total_tokens: isOpenEnded ? UNAVAILABLE : totalOf(input, output, generates),
+      ...detailsOf(reckoning),
+      reasoning_tokens_estimated: sawReasoning ? count(this.#reasoning.tokens(), 'estimated') : UNAVAILABLE,
     };
   }
 

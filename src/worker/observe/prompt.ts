@@ -7,8 +7,12 @@ import { PREVIEW_SOURCE_LENGTH } from './redact.ts';
 const CONVERSATION_FIELDS = ['messages', 'input', 'prompt', 'query', 'text_1'];
 const PROMPT_FIELDS = [...CONVERSATION_FIELDS, 'system', 'instructions', 'tools', 'suffix', 'documents', 'text_2'];
 const SAMPLE_BYTES = 4096;
-const MEDIA_PROBE_LENGTH = 200;
-const MEDIA = /^(data:[^,]{0,100};base64,|(?=.*[A-Z])(?=.*[a-z\d/]|A+$)[\w+/=\n-]+$)/;
+const MEDIA_PROBE_BYTES = 200;
+/** Where the APIs put a picture, a sound, a file or something sealed. Anywhere else, even base64 is read as text. */
+const MEDIA_KEYS = ['url', 'data', 'image_url', 'file_data', 'result', 'encrypted_content', 'signature'];
+const DATA_URL = /^data:[^,]{0,150};base64,/;
+/** As spelled in JSON, and cut anywhere. Where it is wrapped, its lines are long. */
+const BASE64 = /^(?!.*\\n.{0,50}\\n)[\w+/=\\-]+$/;
 
 /** The turns of a conversation, or the one input of a simpler call. */
 export function turnsOf(json: JsonDocument): JsonNode[] {
@@ -42,11 +46,20 @@ export function lastWords(json: JsonDocument): string | undefined {
   return json.string(fallback, PREVIEW_SOURCE_LENGTH);
 }
 
-function isMedia(json: JsonDocument, node: JsonNode): boolean {
-  if (json.end(node) - json.start(node) < MEDIA_PROBE_LENGTH) return false;
-  // Prose and code show a space at once, which spares decoding them.
-  if (json.bytes.subarray(json.start(node), json.start(node) + MEDIA_PROBE_LENGTH).includes(0x20)) return false;
-  return MEDIA.test(json.string(node, MEDIA_PROBE_LENGTH) as string);
+function isBase64(json: JsonDocument, node: JsonNode): boolean {
+  const [start, end] = [json.start(node) + 1, json.end(node) - 1];
+  if (end - start < MEDIA_PROBE_BYTES) return false;
+  const head = decodeText(json.bytes.subarray(start, start + MEDIA_PROBE_BYTES));
+  if (head.startsWith('data:')) return DATA_URL.test(head);
+  // A document of plain text is under `data` too, and may open with lines that could pass for base64.
+  const places = [start, (start + end - MEDIA_PROBE_BYTES) >> 1, end - MEDIA_PROBE_BYTES];
+  return places.every((at) => BASE64.test(decodeText(json.bytes.subarray(at, at + MEDIA_PROBE_BYTES))));
+}
+
+/** `before` is the node before it, which is its key if it has one. */
+function isMedia(json: JsonDocument, node: JsonNode, before: JsonNode): boolean {
+  if (json.end(node) - json.start(node) < MEDIA_PROBE_BYTES) return false;
+  return MEDIA_KEYS.some((key) => json.is(before, key)) && isBase64(json, node);
 }
 
 /** Keys count too: they stand in for the few tokens that a chat template adds to each turn. */
@@ -55,8 +68,9 @@ function promptStrings(json: JsonDocument): JsonNode[] {
   for (const name of PROMPT_FIELDS) {
     const field = json.field(name);
     if (field === undefined) continue;
-    for (let node = field; node < json.after(field); node = json.next(node)) {
-      if (json.isString(node) && !isMedia(json, node)) strings.push(node);
+    for (let [before, node] = [field, field]; node < json.after(field); node = json.next(node)) {
+      if (json.isString(node) && !isMedia(json, node, before)) strings.push(node);
+      before = node;
     }
   }
   return strings;

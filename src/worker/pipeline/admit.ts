@@ -1,5 +1,4 @@
 import type { Envelope } from '../apis/envelope/envelope.ts';
-import { outputCap } from '../catalog/policy.ts';
 import type { Target } from '../catalog/route.ts';
 import { asGatewayError, type GatewayError } from '../errors.ts';
 import { confirmCaller, openRecord } from '../ledger/client.ts';
@@ -7,40 +6,31 @@ import { isFresh, survivesOutage } from '../ledger/known-callers.ts';
 import { noticesAreFresh } from '../ledger/notices.ts';
 import { ledgerUnavailable } from '../ledger/stub.ts';
 import { type Ask, accepted } from '../ledger/wire.ts';
+import { isFree } from '../usage/price.ts';
+import { askOf } from './ask.ts';
 import type { Exchange } from './exchange.ts';
 import type { Plan } from './plan.ts';
 
-/** The most that the request may spend, on the dearest target that it could reach. */
-function askOf({ caller, call, notes }: Exchange, plan: Plan, envelope: Envelope | null): Ask {
-  const targets = plan.remainingFor(caller);
-  const input = caller.reserves && call.endpoint.spends !== 'nothing' ? (notes.prompt?.tokens() ?? 0) : 0;
-  let [tokens, usd] = [0, 0];
-  for (const { policy, price } of targets) {
-    const output = outputCap(envelope?.json ?? null, call.endpoint, policy);
-    tokens = Math.max(tokens, input + output);
-    if (price) usd = Math.max(usd, (input * (price.input ?? 0) + output * price.output) / 1e6);
-  }
-  const isPriced = targets.some(({ modelName, price }) => price && modelName === plan.modelName);
-  return [plan.modelName, tokens, isPriced ? usd : null];
-}
-
 async function open(exchange: Exchange, ask: Ask | null): Promise<void> {
-  const answer = await openRecord(exchange, exchange.caller, exchange.record, ask);
+  const answer = await openRecord(exchange, exchange.caller, exchange.record, ask, exchange.owed);
   exchange.admission = answer?.caller === null ? 'no_key' : 'refused';
   if (!answer && !survivesOutage(exchange.caller)) throw ledgerUnavailable();
   if (answer?.caller) {
     exchange.caller = answer.caller;
     exchange.record.team = answer.caller.team;
   }
-  exchange.rateLimitHeaders = accepted(answer?.verdict)?.headers;
+  const terms = accepted(answer?.verdict);
+  exchange.rateLimitHeaders = terms?.headers;
+  if (terms?.onlyFree) exchange.plan?.keepOnly(({ price }) => isFree(price));
   exchange.admission = 'admitted';
 }
 
 /** Asks the ledger to let the request in, and to open its record. A refusal aborts whatever is under way by then. */
 export function admit(exchange: Exchange, plan: Plan, envelope: Envelope | null): void {
+  const ask = askOf(exchange, plan, envelope);
   const first = plan.next(exchange.caller)?.targets[0];
   if (first) exchange.moveTo(first);
-  exchange.verdict = open(exchange, askOf(exchange, plan, envelope));
+  exchange.verdict = open(exchange, ask);
   exchange.verdict.catch((refusal: unknown) => exchange.deadline.abort(asGatewayError(refusal)));
 }
 

@@ -32,6 +32,11 @@ export class Wait {
     return this.#controller.signal;
   }
 
+  /** From now on, cancelling leaves alone what was given the signal. */
+  detachSignal(): void {
+    this.#controller = undefined;
+  }
+
   /** When it next needs `tick`. */
   get dueMs(): number {
     if (this.reason) return NEVER;

@@ -6,12 +6,13 @@ import { presentedToken } from '../credentials.ts';
 import type { Env, Scope } from '../env.ts';
 import { renewRecord } from '../ledger/client.ts';
 import { requestTimeMs } from '../ledger/request-id.ts';
-import type { Caller } from '../ledger/types.ts';
+import { type Caller, type Charge, NO_CHARGE } from '../ledger/types.ts';
 import { newRecord } from '../observe/blank-record.ts';
 import type { RawCapture } from '../observe/capture.ts';
 import { ReplyNotes } from '../observe/notes.ts';
 import { PREVIEW_LENGTH } from '../observe/redact.ts';
 import { Redactor } from '../observe/redactor.ts';
+import { mostCostOf } from '../usage/price.ts';
 import type { Call } from './call.ts';
 import { Deadline } from './deadline.ts';
 import type { Plan } from './plan.ts';
@@ -39,6 +40,10 @@ export class Exchange implements Scope {
   /** Where it is being served, or else its best choice so far. */
   target: Target | undefined;
   isInLine = false;
+  /** In tokens, for a key that reserves. */
+  likelyUse: { input: number; output: number } | undefined;
+  /** What that key would be charged if this request were never heard of again. */
+  owed: Charge | undefined;
   /** Resolves once the ledger has let the request in. No byte of a reply may leave before that. */
   verdict: Promise<void> | undefined;
   /** Set once the ledger has answered. `no_key` is a key that turned out to be no good. */
@@ -65,7 +70,7 @@ export class Exchange implements Scope {
     this.deadline = new Deadline(call.signal, () => {
       this.bodyHold.renewedMs = Date.now();
       this.replyHold.renewedMs = Date.now();
-      if (this.verdict) renewRecord(this, this.caller, this.record);
+      if (this.verdict) renewRecord(this, this.caller, this.record, this.owed);
     });
   }
 
@@ -77,15 +82,23 @@ export class Exchange implements Scope {
     return this.record.timing.first_byte_ms !== null;
   }
 
-  /** Names a target in the record. The ledger is told of a change of provider, since drains go by its counts. */
-  moveTo(target: Target): void {
-    const { record } = this;
-    const isNews = this.verdict !== undefined && record.provider !== target.providerName;
+  /**
+   * Names a target in the record, as the one that is called or that is waited for. The ledger is told of a change of
+   * provider, since drains go by its counts, and of a change in what is owed.
+   */
+  moveTo(target: Target, isWaiting = false): void {
+    const { record, likelyUse, owed } = this;
+    if (likelyUse) {
+      const { input, output } = likelyUse;
+      this.owed = isWaiting ? NO_CHARGE : { tokens: input + output, usd: mostCostOf(target.price, input, output) };
+    }
+    const isNews =
+      record.provider !== target.providerName || owed?.tokens !== this.owed?.tokens || owed?.usd !== this.owed?.usd;
     this.target = target;
     record.provider = target.providerName;
     record.served_model = target.servedModel;
     record.path = target.provider.type === 'openai' ? 'passthrough' : 'normalized';
-    if (isNews) renewRecord(this, this.caller, record);
+    if (isNews && this.verdict) renewRecord(this, this.caller, record, this.owed);
   }
 
   /** Adds what every reply has, be it a provider's or an error of IOP's own. */

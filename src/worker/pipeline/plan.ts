@@ -1,3 +1,4 @@
+import type { Endpoint } from '../apis/endpoints.ts';
 import type { Envelope } from '../apis/envelope/envelope.ts';
 import { awaitsVerdict } from '../capacity/health-reports.ts';
 import { FROZEN, type Service, type Sickness, sicknessOf, UP } from '../capacity/outages.ts';
@@ -7,6 +8,7 @@ import { authenticateNow } from '../ledger/authenticate.ts';
 import { isCapturing, knownDrains, knownHealth } from '../ledger/notices.ts';
 import type { Caller } from '../ledger/types.ts';
 import { RawCapture } from '../observe/capture.ts';
+import { canPrice } from '../usage/price.ts';
 import { inOrder } from './affinity.ts';
 import type { Exchange } from './exchange.ts';
 import { holderOfReferences, holderOfResponse } from './stored.ts';
@@ -29,7 +31,7 @@ export class Plan {
   readonly modelName: string;
   /** It began with more than one target, so their health can change where requests go. */
   readonly isPool: boolean;
-  readonly #path: string;
+  readonly #endpoint: Endpoint;
   readonly #heedsDrains: boolean;
   #remaining: readonly Target[];
   /** Their line was full, or too slow. They are not waited for again, but a slot that comes free on one is welcome. */
@@ -37,7 +39,7 @@ export class Plan {
 
   constructor({ call, caller }: Exchange, modelName: string, targets: readonly Target[]) {
     this.modelName = modelName;
-    this.#path = call.endpoint.path;
+    this.#endpoint = call.endpoint;
     // No other provider could answer a call on a stored response.
     this.#heedsDrains = !call.stored;
     this.#remaining = targets;
@@ -88,7 +90,7 @@ export class Plan {
   }
 
   serviceOf({ providerName, servedModel }: Target): Service {
-    return { provider: providerName, model: servedModel, path: this.#path };
+    return { provider: providerName, model: servedModel, path: this.#endpoint.path };
   }
 
   sicknessOf(target: Target): Sickness {
@@ -102,7 +104,10 @@ export class Plan {
 
   /** The ledger checks the model that was asked for. */
   #isAllowed(caller: Caller, { modelName, price }: Target): boolean {
-    return (modelName === this.modelName || mayUse(caller, modelName)) && (price !== undefined || !caller.needsPrice);
+    return (
+      (modelName === this.modelName || mayUse(caller, modelName)) &&
+      (!caller.needsPrice || canPrice(price, this.#endpoint))
+    );
   }
 
   #isDrained({ providerName }: Target): boolean {

@@ -1,12 +1,17 @@
 import type { Price } from '../../protocol/catalog.ts';
 import type { LedgerRecord, Outcome } from '../../protocol/record.ts';
+import type { Ending } from '../apis/responses/ending.ts';
 import { BackendError } from '../backends/backend.ts';
 import { CallerStalled, type GatewayError } from '../errors.ts';
 import { dropRecord, settleRecord } from '../ledger/client.ts';
+import type { EndedResponse } from '../ledger/wire.ts';
 import type { ReplyNotes } from '../observe/notes.ts';
 import type { Redactor } from '../observe/redactor.ts';
-import { costOf } from '../observe/usage.ts';
+import { UNAVAILABLE } from '../usage/counts.ts';
+import { costOf } from '../usage/price.ts';
 import type { Exchange } from './exchange.ts';
+
+const CANCELLED: Ending = { status: 'cancelled', finishReason: null, usage: undefined };
 
 /** All that is known of a request once it is over. */
 interface Result {
@@ -27,7 +32,7 @@ function outcomeOf({ record, notes, error }: Result): Outcome {
   if (!error) return notes.cutShort ? 'truncated' : 'ok';
   // Many clients hang up as soon as they have read the last event.
   if (error.code === 'cancelled')
-    return hasReplied && notes.ended && !(error instanceof CallerStalled) ? 'ok' : 'cancelled';
+    return hasReplied && record.stream && notes.ended && !(error instanceof CallerStalled) ? 'ok' : 'cancelled';
   if (hasReplied) return record.path === 'passthrough' && (record.status ?? 0) < 300 ? 'truncated' : failed;
   return error.status < 500 || error.code === 'overloaded' || record.path === null ? 'rejected' : failed;
 }
@@ -46,11 +51,20 @@ function finishedRecord(result: Result): LedgerRecord {
     served_model: unserved ? null : record.served_model,
     timing: { ...record.timing, total_ms: totalMs },
     preview: { request: record.preview.request, response: notes.responsePreview() },
-    cost_usd: costOf(summary.usage, price),
+    cost_usd: notes.isChargeable || summary.usage.input_tokens.value ? costOf(summary.usage, price) : UNAVAILABLE,
     error:
       summary.error ??
       (error && outcome !== 'ok' ? { code: error.code, message: redactor.ownError(error.message) } : null),
   };
+}
+
+/** News, from a call on a stored response, that its work is over. */
+function endedResponse({ call, caller, record, notes }: Exchange): EndedResponse | undefined {
+  if (!call.stored || record.timing.first_byte_ms === null || (record.status ?? 0) >= 300) return undefined;
+  if (!notes.ending && call.method === 'GET') return undefined;
+  // A provider may answer a cancel with the response as it was.
+  const ending = notes.ending ?? (call.method === 'POST' ? CANCELLED : null);
+  return { keyId: caller.id, responseId: call.stored.id, ending };
 }
 
 /** The last phase, which every request reaches once. Await it before the caller sees the reply end. It never rejects. */
@@ -72,7 +86,8 @@ export function settle(exchange: Exchange, error: GatewayError | undefined): Pro
   exchange.end();
   if (exchange.admission !== 'no_key' || record.attempts.length > 0) {
     return settleRecord(exchange, caller, record, {
-      stillRunning: notes.isStillRunning,
+      stillRunning: notes.isStillRunning ? { responseId: notes.responseId, price } : undefined,
+      ended: endedResponse(exchange),
       capture: exchange.capture?.finish(),
     });
   }

@@ -77,7 +77,7 @@ export async function waitForSlot(
     onWaiting(choice) {
       waitingSinceMs ??= Date.now();
       exchange.deadline.listenForCaller();
-      exchange.moveTo(targets[choice] as Target);
+      exchange.moveTo(targets[choice] as Target, true);
     },
   });
   const release = (): void => claim.release();

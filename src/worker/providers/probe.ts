@@ -7,9 +7,6 @@ import { withTimeout } from '../timeout.ts';
 import { viaCloudflare } from './failures.ts';
 import { callProvider, credentialHeaders, discard } from './transport.ts';
 
-/** Claude Code gives a model list 3 s in all. */
-const LISTING_TIMEOUT_MS = 2000;
-const LISTING_REUSE_MS = 30_000;
 const MAX_LISTING_BYTES = 4 * MIB;
 
 /** Cloudflare lets a request wait on six calls at once and queues the rest, where their timeouts would run out. */
@@ -76,16 +73,4 @@ export async function probe(
       return { status: null, error, models: [], latencyMs: Date.now() - startedMs, viaCloudflare: false };
     }
   });
-}
-
-/** Keyed by the provider's settings, so that a new catalog starts afresh. */
-const recent = new WeakMap<OpenAiProvider, { probe: Probe; atMs: number }>();
-
-/** Any caller may list models, so providers are asked only now and then. */
-export async function recentProbe(env: Env, name: string, provider: OpenAiProvider): Promise<Probe> {
-  const known = recent.get(provider);
-  if (known && Date.now() - known.atMs < LISTING_REUSE_MS) return known.probe;
-  const fresh = await probe(env, name, provider, LISTING_TIMEOUT_MS);
-  recent.set(provider, { probe: fresh, atMs: Date.now() });
-  return fresh;
 }

@@ -11,6 +11,7 @@ import { FormDialog, SecretDialog } from '../../ui/dialog.tsx';
 import { Empty, Loaded, Page } from '../../ui/layout.tsx';
 import { type Column, Table } from '../../ui/table.tsx';
 import { isActive, KEY_COLUMNS } from './columns.tsx';
+import { CreditDialog } from './credit.tsx';
 import { KeyForm } from './form.tsx';
 
 const REFRESH_MS = 10_000;
@@ -18,7 +19,13 @@ const MAX_SHOWN_KEYS = 200;
 const GRACE_PERIODS_S = { 'For an hour': 3600, 'For a day': 86_400, 'For a week': 604_800, 'Not at all': 0 };
 
 type Step =
-  { to: 'create' } | { to: 'edit' | 'rotate' | 'revoke'; key: KeyInfo } | { to: 'show'; name: string; secret: string };
+  | { to: 'create' }
+  | { to: 'edit' | 'credit' | 'rotate' | 'revoke'; key: KeyInfo }
+  | { to: 'show'; name: string; secret: string };
+
+function actionsFor({ budget_tokens, budget_usd }: KeyInfo): ('edit' | 'credit' | 'rotate' | 'revoke')[] {
+  return budget_tokens || budget_usd ? ['credit', 'edit', 'rotate', 'revoke'] : ['edit', 'rotate', 'revoke'];
+}
 
 function KeyDialog({ step, onStep }: { step: Step; onStep: (next?: Step) => void }): VNode {
   const { call } = useSession();
@@ -36,6 +43,7 @@ function KeyDialog({ step, onStep }: { step: Step; onStep: (next?: Step) => void
     );
   }
   if (step.to === 'edit') return <KeyForm editing={step.key} onMade={show} onClose={close} />;
+  if (step.to === 'credit') return <CreditDialog of={step.key} onClose={close} />;
 
   const params = { name: step.key.name };
   if (step.to === 'revoke') {
@@ -81,7 +89,7 @@ export function Keys({ params }: View): VNode {
     kind: 'actions',
     cell: (key) =>
       !key.revoked_at &&
-      (['edit', 'rotate', 'revoke'] as const).map((to) => (
+      actionsFor(key).map((to) => (
         <Button key={to} kind="quiet" label={`${sentence(to)} ${key.name}`} onClick={() => setStep({ to, key })}>
           {sentence(to)}
         </Button>

@@ -66,7 +66,7 @@ function Timing({ timing }: LedgerRecord): VNode {
   );
 }
 
-function UsageSources({ usage, cost_usd }: LedgerRecord): VNode {
+function UsageSources({ usage, cost_usd, kept }: LedgerRecord): VNode {
   const line = (label: string, figure: Count, format = count, sources = SOURCES): VNode => (
     <tr>
       <th scope="row">{label}</th>
@@ -84,12 +84,19 @@ function UsageSources({ usage, cost_usd }: LedgerRecord): VNode {
           {line('Output tokens', usage.output_tokens)}
           {line('Total tokens', usage.total_tokens)}
           {line('Cached input', usage.cached_tokens)}
+          {usage.cache_write_tokens.value !== null && line('Written to cache', usage.cache_write_tokens)}
           {line('Reasoning', usage.reasoning_tokens)}
           {usage.reasoning_tokens_estimated.value !== null &&
             line('Visible reasoning', usage.reasoning_tokens_estimated)}
           {line('Cost', cost_usd, usd, COST_SOURCES)}
         </tbody>
       </table>
+      {kept && (
+        <p class="notice">
+          Its true use is unknown, so the key is also charged {plural(kept.tokens, 'token')} and {usd(kept.usd)} of what
+          it reserved.
+        </p>
+      )}
     </Part>
   );
 }
@@ -191,7 +198,7 @@ function Detail({ record }: { record: LedgerRecord }): VNode {
         </Part>
       )}
       {(preview.request || preview.response) && (
-        <Part title="Redacted previews">
+        <Part title="Previews">
           <Facts facts={{ Request: preview.request, Reply: preview.response }} />
         </Part>
       )}

@@ -23,6 +23,7 @@ const TYPED_FILTERS = {
   workspace: '',
   principal: '',
   task_id: '',
+  tried: 'a provider',
   since: '2027-01-31',
   until: '2027-01-31T09:00:00Z',
 };

@@ -1,14 +1,14 @@
 import type { VNode } from 'preact';
-import { Dimension, Totals, type UsageRow } from '../../../protocol/admin/ledger.ts';
+import { Dimension, type Totals, UsageFigures, type UsageRow } from '../../../protocol/admin/ledger.ts';
 import { count, plural, sentence, usd } from '../../lib/format.ts';
 import { useSession } from '../../lib/session.ts';
 import { useQuery } from '../../lib/use-query.ts';
 import { choice, go, href, type Params, type View } from '../../lib/view.ts';
 import { Segments } from '../../ui/controls.tsx';
 import { Download } from '../../ui/download.tsx';
-import { Bar, EstimateNote, Split } from '../../ui/figures.tsx';
+import { Bar, EstimateNote, Nothing, Split } from '../../ui/figures.tsx';
 import { Empty, Loaded, Page } from '../../ui/layout.tsx';
-import { type Column, Table } from '../../ui/table.tsx';
+import { type Column, Table, TwoLines } from '../../ui/table.tsx';
 import { chosenDays, type Days, PERIODS, rangeOf } from './periods.ts';
 
 const MAX_SHOWN_ROWS = 500;
@@ -35,8 +35,29 @@ const tokens = (row: Totals): { accent: number; estimated: number } => ({
 });
 const tokenBarLength = (row: Totals): number => tokens(row).accent + tokens(row).estimated;
 
+const ADJUSTMENTS = {
+  Kept: ['kept_tokens', 'kept_usd'],
+  Credited: ['credited_tokens', 'credited_usd'],
+} as const;
+
+/** Only where there are some: without them, a key is charged just what the other columns show. */
+function chargeColumns(rows: UsageRow[]): Column<UsageRow>[] {
+  const made = Object.entries(ADJUSTMENTS).filter(([, fields]) => rows.some((row) => fields.some((name) => row[name])));
+  if (made.length === 0) return [];
+  return [...made, ['Charged', ['charged_tokens', 'charged_usd']] as const].map(([label, [inTokens, inUsd]]) => ({
+    label,
+    kind: 'number',
+    cell: (row) =>
+      row[inTokens] || row[inUsd] ? (
+        <TwoLines under={plural(row[inTokens], 'token')}>{usd(row[inUsd])}</TwoLines>
+      ) : (
+        <Nothing />
+      ),
+  }));
+}
+
 function sum(rows: UsageRow[]): UsageRow {
-  const sums = Totals.keyof().options.map((name) => [name, rows.reduce((total, row) => total + row[name], 0)]);
+  const sums = UsageFigures.keyof().options.map((name) => [name, rows.reduce((total, row) => total + row[name], 0)]);
   return { ...Object.fromEntries(sums), group: {} };
 }
 
@@ -109,6 +130,7 @@ function UsageTable({
       cell: (row) => row !== total && <Bar whole={longestBar} parts={tokens(row)} />,
     },
     ...(Object.keys(MEASURES) as Measure[]).map(measureColumn),
+    ...chargeColumns(rows),
   ];
   return (
     <>
@@ -127,6 +149,11 @@ function UsageTable({
         </p>
       )}
       <EstimateNote />
+      {total.kept_tokens > 0 && (
+        <p class="footnote">
+          Kept is charged out of reservations, for requests whose true use is unknown. Credit the key to correct it.
+        </p>
+      )}
     </>
   );
 }

@@ -76,11 +76,12 @@ export class Reply {
   }
 }
 
-/** Counts as a reply gives them. `input` includes `cached`, and `output` includes `reasoning`. */
+/** Counts as a reply gives them. `input` includes `cached` and `cacheWrite`, and `output` includes `reasoning`. */
 export interface Tokens {
   readonly input: number;
   readonly output: number;
   readonly cached?: number;
+  readonly cacheWrite?: number;
   readonly reasoning?: number;
 }
 

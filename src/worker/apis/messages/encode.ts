@@ -30,8 +30,9 @@ const stopOf = ({ reason, stop_sequence }: Finish): object => ({
 });
 
 /** This API counts cached tokens apart from the rest of the input. */
-const usageOf = ({ input, output, cached }: Tokens): object => ({
-  input_tokens: Math.max(0, input - (cached ?? 0)),
+const usageOf = ({ input, output, cached, cacheWrite }: Tokens): object => ({
+  input_tokens: Math.max(0, input - (cached ?? 0) - (cacheWrite ?? 0)),
+  cache_creation_input_tokens: cacheWrite,
   cache_read_input_tokens: cached,
   output_tokens: output,
 });

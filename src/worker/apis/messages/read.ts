@@ -14,12 +14,11 @@ export function messagesDialect(notes: ReplyNotes): Dialect {
     fresh = whole(usage.input_tokens) ?? fresh;
     cacheRead = whole(usage.cache_read_input_tokens) ?? cacheRead;
     cacheWritten = whole(usage.cache_creation_input_tokens) ?? cacheWritten;
-    notes.usage({
-      input: (fresh ?? 0) + (cacheRead ?? 0) + (cacheWritten ?? 0) || undefined,
-      cached: cacheRead,
-      // The figure in message_start is a placeholder.
-      output: isFinal ? whole(usage.output_tokens) : undefined,
-    });
+    const input = (fresh ?? 0) + (cacheRead ?? 0) + (cacheWritten ?? 0) || undefined;
+    // The output in message_start is a placeholder. So is Ollama's input, which is told by its saying nothing of a cache.
+    const output = isFinal ? whole(usage.output_tokens) : undefined;
+    const guessed = !isFinal && cacheRead === undefined ? 'input' : undefined;
+    notes.reports.total({ input, cached: cacheRead, cacheWrite: cacheWritten, output }, guessed);
   }
 
   function notePiece(index: number, piece: Fields): void {
@@ -52,7 +51,7 @@ export function messagesDialect(notes: ReplyNotes): Dialect {
     else if (event.type === 'content_block_stop') closeBlock(index);
     else if (event.type === 'message_start') noteUsage(fields(fields(event.message).usage), false);
     else if (event.type === 'message_delta') noteEnd(fields(event.delta), event.usage);
-    else if (event.type === 'message_stop') notes.ended = true;
+    else if (event.type === 'message_stop') notes.complete();
     else if (event.content) {
       list(event.content).forEach((block, position) => {
         notePiece(position, fields(block));

@@ -45,9 +45,9 @@ function settingsOf(body: Body): object {
 }
 
 /** Clients require the details, so here an unknown count has to be 0. */
-const usageOf = ({ input, output, cached = 0, reasoning = 0 }: Tokens): object => ({
+const usageOf = ({ input, output, cached = 0, cacheWrite = 0, reasoning = 0 }: Tokens): object => ({
   input_tokens: input,
-  input_tokens_details: { cached_tokens: cached, cache_write_tokens: 0 },
+  input_tokens_details: { cached_tokens: cached, cache_write_tokens: cacheWrite },
   output_tokens: output,
   output_tokens_details: { reasoning_tokens: reasoning },
   total_tokens: input + output,

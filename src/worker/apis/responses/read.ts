@@ -1,6 +1,9 @@
 import type { ReplyNotes } from '../../observe/notes.ts';
+import type { ReportedUsage } from '../../usage/counts.ts';
 import { type Dialect, type Fields, fields, list, text } from '../common/fields.ts';
-import { noteError, noteUsage } from '../common/read.ts';
+import { noteError } from '../common/read.ts';
+import { readUsage } from '../common/usage.ts';
+import { finishReasonOf, isRunning } from './ending.ts';
 
 const MAX_ID_LENGTH = 256;
 
@@ -10,6 +13,7 @@ export function responsesDialect(notes: ReplyNotes, onIds?: (ids: string[]) => v
   // Deltas and finished items say the same things, so an item's words count only if no delta brought them.
   let sawDeltas = false;
   let calls = 0;
+  let earlierOutput = 0;
   let openCall: { index: number; sawDeltas: boolean } | undefined;
   const callsById = new Map<string, { index: number; sawDeltas: boolean }>();
 
@@ -39,16 +43,19 @@ export function responsesDialect(notes: ReplyNotes, onIds?: (ids: string[]) => v
 
   function noteResponse(response: Fields): void {
     announce([response, ...list(response.output)]);
-    const status = text(response.status);
-    if (status === 'in_progress' || status === 'queued') return;
+    notes.responseId ??= text(response.id)?.slice(0, MAX_ID_LENGTH);
+    if (isRunning(response)) return;
     for (const item of list(response.output)) noteItem(fields(item));
-    noteUsage(notes, response.usage);
-    if (status === 'failed') noteError(notes, { error: response.error ?? 'The response failed.' });
-    else if (status === 'completed') notes.finish(calls ? 'tool_calls' : 'stop');
-    else if (status) {
-      const reason = text(fields(response.incomplete_details).reason) ?? status;
-      notes.finish(reason === 'max_output_tokens' ? 'length' : reason);
-    }
+    const report = readUsage(response.usage);
+    // llama.cpp takes `n` here too, and ends a response of its own for each choice.
+    if (report) notes.reports.total(notes.fanOut.choicesPerPrompt > 1 ? withEarlierChoices(report) : report);
+    if (response.status === 'failed') noteError(notes, { error: response.error ?? 'The response failed.' });
+    else if (text(response.status)) notes.finish(finishReasonOf(response, calls > 0));
+  }
+
+  function withEarlierChoices(report: ReportedUsage): ReportedUsage {
+    earlierOutput += report.output ?? 0;
+    return { ...report, output: earlierOutput, reasoning: undefined };
   }
 
   function noteDelta(type: string, event: Fields, delta: string): void {
@@ -65,7 +72,8 @@ export function responsesDialect(notes: ReplyNotes, onIds?: (ids: string[]) => v
 
   return (event) => {
     const type = text(event.type);
-    if (type === undefined) noteResponse(event);
+    if (Array.isArray(event)) for (const response of event) noteResponse(fields(response));
+    else if (type === undefined) noteResponse(event);
     else if (typeof event.delta === 'string') noteDelta(type, event, event.delta);
     else if (event.response) noteResponse(fields(event.response));
     else if (event.item) {

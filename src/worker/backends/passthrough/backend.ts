@@ -2,7 +2,7 @@ import type { OpenAiProvider } from '../../../protocol/catalog.ts';
 import { ENDPOINTS } from '../../apis/endpoints.ts';
 import type { Envelope } from '../../apis/envelope/envelope.ts';
 import { splice } from '../../bytes.ts';
-import { planInsertions } from '../../catalog/policy.ts';
+import { defaultsFor, planInsertions } from '../../catalog/policy.ts';
 import type { Target } from '../../catalog/route.ts';
 import { asGatewayError, GatewayError } from '../../errors.ts';
 import { insertionEdits } from '../../json/insert.ts';
@@ -11,6 +11,7 @@ import { ConnectionError } from '../../providers/failures.ts';
 import { probe, probeTimeoutMs } from '../../providers/probe.ts';
 import { callProvider, credentialHeaders } from '../../providers/transport.ts';
 import { RunnerConnectionError } from '../../runners/tunnel.ts';
+import { fanOutOf } from '../../usage/fan-out.ts';
 import type { Attempt, AttemptEnd, Backend } from '../backend.ts';
 import { headersToProvider } from './headers.ts';
 import { PassthroughReply, type ReplyOptions } from './relay.ts';
@@ -125,12 +126,14 @@ export class PassthroughBackend implements Backend {
   /** The caller's bytes with this target's name for the model, and whatever its policy adds. */
   #bodyFor({ provider, servedModel, policy }: Server): Uint8Array[] | null {
     if (!this.#envelope) return null;
-    const { call, record } = this.#exchange;
+    const { call, record, notes } = this.#exchange;
     const { json, bytes, model, stream } = this.#envelope;
     const insertions = json ? planInsertions(json, call.endpoint, policy, provider.engine, stream) : [];
     const edits = json && insertions.length ? insertionEdits(json, insertions) : [];
     if (servedModel !== model) edits.push(this.#envelope.rename(servedModel));
     record.inserted = insertions.map(({ path }) => path.join('.'));
+    notes.isOutputHidden = !stream;
+    if (json) notes.fanOut = fanOutOf(json, defaultsFor(policy, call.endpoint));
     return splice(bytes, edits);
   }
 

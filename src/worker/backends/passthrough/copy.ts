@@ -1,5 +1,6 @@
 import { concatBytes, forgetStack } from '../../bytes.ts';
 import type { Wait } from '../../pipeline/deadline.ts';
+import { within } from '../../timeout.ts';
 import type { ReplyEnd } from '../backend.ts';
 import type { Rewriter } from './echo.ts';
 import { CUT, type ReplyObserver, type Side } from './reply-observer.ts';
@@ -10,6 +11,9 @@ const MAX_READ_BYTES = 512 * 1024;
 /** Enough for most replies of unknown length, and cheap to allocate. */
 const FIRST_READ_BYTES = 4096;
 
+/** Time enough for a reply that is complete to arrive. One that is still being made is stopped after it. */
+const READ_ON_MS = 500;
+
 type Read = Promise<ReadableStreamReadResult<Uint8Array>>;
 
 /** A provider's body, read by JavaScript. */
@@ -18,7 +22,9 @@ export class BodyCopy {
   readonly #reader: ReadableStreamBYOBReader;
   readonly #length: number;
   readonly #readAhead: Uint8Array[] = [];
-  #next: Read;
+  /** Undefined while the last read's bytes are being passed on. */
+  #next: Read | undefined;
+  #isCancelled = false;
 
   /** `length` is 0 when it is not known. */
   constructor(wait: Wait, body: ReadableStream, length: number) {
@@ -37,7 +43,8 @@ export class BodyCopy {
     try {
       for (let size = 0; size < READ_BYTES; ) {
         const isAnnounced = this.#length > 0 && size === 0;
-        const read = await (isAnnounced ? this.#wait.race(this.#next) : Promise.race([this.#next, verdict]));
+        const next = this.#next as Read;
+        const read = await (isAnnounced ? this.#wait.race(next) : Promise.race([next, verdict]));
         if (!read) break;
         if (read.value?.length) this.#readAhead.push(read.value);
         size += read.value?.length ?? 0;
@@ -58,6 +65,7 @@ export class BodyCopy {
   }
 
   cancel(): void {
+    this.#isCancelled = true;
     this.#reader.cancel().catch(() => {});
   }
 
@@ -80,10 +88,11 @@ export class BodyCopy {
       return write(rewriter ? rewriter.push(bytes.slice()) : [bytes]);
     };
     try {
-      for (const bytes of this.#readAhead.splice(0)) await pass(bytes);
+      while (this.#readAhead.length > 0) await pass(this.#readAhead.shift() as Uint8Array);
       for (;;) {
-        const { value } = await wait.race(this.#next);
+        const { value } = await wait.race(this.#next as Read);
         if (!value?.length) break;
+        this.#next = undefined;
         await pass(value);
         const wasFull = value.length === value.buffer.byteLength && value.length < MAX_READ_BYTES;
         this.#next = this.#read(
@@ -93,8 +102,28 @@ export class BodyCopy {
       await write(rewriter?.end() ?? []);
       return observer.ended(() => writer.close());
     } catch {
+      const end = observer.broke(side, () => writer.abort(CUT));
+      if (observer.wantsRest && end.error?.code === 'cancelled') await within(READ_ON_MS, this.#readRest(observer));
       this.cancel();
-      return observer.broke(side, () => writer.abort(CUT));
+      return end;
+    }
+  }
+
+  /** For a document whose caller has gone. Its tokens have been made, and their count comes last. */
+  async #readRest(observer: ReplyObserver): Promise<void> {
+    try {
+      for (const bytes of this.#readAhead.splice(0)) observer.see(bytes);
+      for (let read = this.#next ?? this.#read(new Uint8Array(READ_BYTES)); ; ) {
+        const { value } = await read;
+        if (this.#isCancelled) return;
+        if (!value?.length) return observer.sawEnd();
+        observer.see(value);
+        read = this.#read(
+          new Uint8Array(value.buffer.byteLength < READ_BYTES ? new ArrayBuffer(READ_BYTES) : value.buffer),
+        );
+      }
+    } catch {
+      // The record then says that the count is unknown.
     }
   }
 }

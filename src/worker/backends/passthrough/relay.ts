@@ -76,6 +76,8 @@ export class PassthroughReply implements Reply {
   async readAhead(): Promise<void> {
     const { body } = this.#upstream;
     if (!body || this.#isPiped) return;
+    // The copy ends the call itself, once it has read what it can of the usage.
+    if (this.#kind === 'json') this.#wait.detachSignal();
     this.#copy = new BodyCopy(this.#wait, body, this.#length);
     this.#whole = await this.#copy.whole(this.#exchange.verdict);
   }

@@ -1,6 +1,7 @@
 import type { OpenAiProvider } from '../../../protocol/catalog.ts';
 import {
   dialectFor,
+  endingDialect,
   errorReader,
   eventStreamReader,
   IGNORING_READER,
@@ -22,6 +23,8 @@ export type Side = 'caller' | 'provider';
 
 /** Follows one reply on its way to the caller: takes notes for the record, and keeps the time of its silences. */
 export class ReplyObserver {
+  /** Its counts can be had only by reading it to the end. */
+  readonly wantsRest: boolean;
   readonly #exchange: Exchange;
   readonly #target: Target<OpenAiProvider>;
   readonly #wait: Wait;
@@ -37,15 +40,18 @@ export class ReplyObserver {
     { status, kind, isStored }: { status: number; kind: BodyKind; isStored: boolean },
   ) {
     const { notes } = exchange;
-    const { endpoint } = exchange.call;
+    const { endpoint, stored } = exchange.call;
     this.#exchange = exchange;
     this.#target = target;
     this.#wait = wait;
     this.#status = status;
+    this.wantsRest = kind === 'json' && status < 300;
     this.#needsFinish = kind === 'events' && endpoint.spends === 'input_and_output';
-    const dialect = dialectFor(endpoint, notes, isStored ? (ids) => this.#remember(ids) : undefined);
+    const dialect = stored
+      ? endingDialect(notes)
+      : dialectFor(endpoint, notes, isStored ? (ids) => this.#remember(ids) : undefined);
     if (status >= 300) this.#reader = errorReader(notes);
-    else if (endpoint.spends === 'nothing' || kind === 'other') this.#reader = IGNORING_READER;
+    else if ((endpoint.spends === 'nothing' && !stored) || kind === 'other') this.#reader = IGNORING_READER;
     else if (kind === 'events') this.#reader = eventStreamReader(notes, dialect);
     else this.#reader = jsonReader(endpoint, notes, dialect, (bytes) => exchange.replyHold.growTo(bytes));
     this.waitFor('provider');
@@ -75,10 +81,14 @@ export class ReplyObserver {
     this.#reader.push(bytes);
   }
 
+  sawEnd(): void {
+    this.#reader.end();
+  }
+
   /** The provider ended its reply, and the caller has all of it. */
   ended(close: () => unknown): ReplyEnd {
     const { notes } = this.#exchange;
-    this.#reader.end();
+    this.sawEnd();
     if (this.#status >= 300) notes.fail('provider_error', `The provider answered ${this.#status}.`);
     // SGLang reports a request that it dropped as a finish.
     notes.cutShort ||= (this.#needsFinish && !notes.ended) || notes.finishReason === 'abort';

@@ -130,7 +130,7 @@ export class Run {
         notes.toolCall(this.#toolCalls, event.name, event.arguments);
         break;
       case 'usage':
-        notes.usage(event);
+        notes.reports.total(event);
         break;
       case 'finish':
         this.#finished(event);
@@ -147,6 +147,7 @@ export class Run {
       input: usage.input_tokens.value ?? 0,
       output: usage.output_tokens.value ?? 0,
       cached: usage.cached_tokens.value ?? undefined,
+      cacheWrite: usage.cache_write_tokens.value ?? undefined,
       reasoning: usage.reasoning_tokens.value ?? undefined,
     };
     this.finish = { reason, stop_sequence, tokens };

@@ -2,6 +2,7 @@ import { loadCatalog } from '../../catalog/cache.ts';
 import type { Env } from '../../env.ts';
 import { DAY_MS, HOUR_MS } from '../../ledger/time.ts';
 import { CaptureArchive } from '../capture/archive.ts';
+import { pollJobs } from './background/poll.ts';
 import { expire, pruneStep, shrinkStep } from './retention.ts';
 import { BLOCK_RECORDS } from './rollups.ts';
 import { LEASE_MS } from './running.ts';
@@ -63,15 +64,15 @@ export class Database {
     return this.tables;
   }
 
-  /** Setting the alarm is billed as a row, so it is only ever brought forward, and at most once a lease. */
+  /** Setting the alarm is billed as a row, so it is only ever brought forward, and for records at most once a lease. */
   #arm(): void {
     const now = Date.now();
     const tables = this.#tables;
-    if (!tables || this.#alarmMs <= now + LEASE_MS) return;
+    if (!tables || this.#alarmMs <= now + (tables.background.jobs.size > 0 ? MIN_ALARM_GAP_MS : LEASE_MS)) return;
     const busy = tables.running.size > 0 || tables.unfolded >= BLOCK_RECORDS;
-    const dueMs = tables.running
-      .all()
-      .reduce((ms, open) => Math.min(ms, open.leaseEndMs), busy ? now + LEASE_MS : tables.upkeepDueMs.value);
+    let dueMs = busy ? now + LEASE_MS : tables.upkeepDueMs.value;
+    for (const { leaseEndMs } of tables.running.all()) dueMs = Math.min(dueMs, leaseEndMs);
+    for (const job of tables.background.jobs.all()) dueMs = Math.min(dueMs, job.dueMs);
     const alarmMs = Math.max(dueMs, now + MIN_ALARM_GAP_MS);
     if (alarmMs >= this.#alarmMs) return;
     this.#alarmMs = alarmMs;
@@ -89,6 +90,7 @@ export class Database {
 
   async #upkeep(): Promise<void> {
     this.transact((tables) => tables.sweep());
+    await pollJobs(this.#env, this.tables.background.jobs.all(), (work) => this.transact(work));
     // Before the size is judged: emptying the old table of captures swells the store for a moment.
     await this.archive.expire().catch((error: unknown) => {
       console.error(JSON.stringify({ event: 'capture_upkeep_failed', error: `${error}` }));

@@ -5,7 +5,7 @@ import type { HealthView } from '../../capacity/outages.ts';
 import type { Env } from '../../env.ts';
 import type { Counters, Filter, Secret } from '../../ledger/queries.ts';
 import { KEY_ID, PROVIDER } from '../../ledger/row.ts';
-import type { StoredTarget } from '../../ledger/types.ts';
+import type { Charge, StoredTarget } from '../../ledger/types.ts';
 import {
   type CallersReply,
   type CapturedExchange,
@@ -22,6 +22,7 @@ import type { CaptureStatus } from './captures.ts';
 import { readCounters } from './counters.ts';
 import { Database } from './database.ts';
 import type { Key, NewKey } from './keys/store.ts';
+import { prepareReport, takeReportPage } from './large-report.ts';
 import { listChanges, listRecords } from './search.ts';
 import { readSeries, type Series, type SeriesWindow } from './series.ts';
 import { findOwned } from './stored.ts';
@@ -83,17 +84,24 @@ export class Ledger extends DurableObject<Env> {
     return this.#changeKey(({ keys }) => keys.rotate(name, secret, graceMs));
   }
 
+  creditKey(name: string, amount: Charge): { credited: Charge; key: KeyInfo } | Refusal {
+    const key = this.#database.transact(({ keys }) => keys.find(name));
+    if (isRefusal(key)) return key;
+    const credited = this.#database.transact(({ meters }) => meters.credit(key, amount));
+    return { credited, key: this.#describe([key])[0] as KeyInfo };
+  }
+
   revokeKey(name: string): KeyInfo | Refusal {
     return this.#changeKey(({ keys }) => keys.revoke(name));
   }
 
   /** `allAware` says that every isolate knows of every drain, and that all it sent before then is in `loads`. */
   providerLoads(): { loads: Map<string, ProviderLoad>; allAware: boolean; notices: Notices } {
-    return this.#database.transact(({ drained, running, leases, notices }) => {
+    return this.#database.transact(({ drained, running, background, leases, notices }) => {
       const loads = new Map(drained.value.map((name) => [name, { drained: true, running: 0 }]));
-      for (const { row, reserved } of running.all()) {
-        const name = row[PROVIDER];
-        if (name === null || !reserved) continue;
+      const admitted = running.all().map(({ row, reserved }) => reserved && row[PROVIDER]);
+      for (const name of [...admitted, ...background.jobs.all().map(({ provider }) => provider)]) {
+        if (name === null) continue;
         const load = loads.get(name) ?? { drained: false, running: 0 };
         loads.set(name, { ...load, running: load.running + 1 });
       }
@@ -118,13 +126,13 @@ export class Ledger extends DurableObject<Env> {
     });
   }
 
-  /** Gives a Row, or null. */
+  /** Gives a StoredRow, or null. */
   getRequest(id: string): string {
     const { running, records } = this.#database.tables;
     return JSON.stringify(running.get(id)?.row ?? records.select('WHERE id = ?', id)[0] ?? null);
   }
 
-  /** Gives Rows. */
+  /** Gives StoredRows. */
   async listRequests(filter: Filter, limit: number, beforeId?: string): Promise<string> {
     return JSON.stringify(await listRecords(this.#database.tables, filter, limit, beforeId));
   }
@@ -142,6 +150,15 @@ export class Ledger extends DurableObject<Env> {
   async sumUsage(filter: Filter, by: Dimension[]): Promise<string | Refusal> {
     const rows = await sumUsage(await this.#database.folded(), filter, by);
     return isRefusal(rows) ? rows : JSON.stringify(rows);
+  }
+
+  async prepareReport(filter: Filter, by: Dimension[]): Promise<number> {
+    return prepareReport(await this.#database.folded(), filter, by);
+  }
+
+  /** Gives UsageRows; none once all have been taken. */
+  takeReportPage(report: number, by: Dimension[]): string {
+    return JSON.stringify(this.#database.transact(({ sql }) => takeReportPage(sql, report, by)));
   }
 
   async readSeries(window: SeriesWindow): Promise<Series> {

@@ -4,6 +4,16 @@ const when = (condition: string, column: string): string => `total(CASE WHEN ${c
 const reported = (place: number, column: string): string => when(`substr(sources, ${place}, 1) = 'p'`, column);
 const estimated = (place: number, column: string): string => when(`substr(sources, ${place}, 1) <> 'p'`, column);
 
+/** As `knownUse` has it. */
+export const KNOWN_TOKENS = 'coalesce(total_tokens, input_tokens, 0)';
+
+/**
+ * A record's model as sums know it. A name that led to no route may be any text at all, and would make a group for
+ * good. The detail holds the path at 4 and the error at 15.
+ */
+export const SUMMED_MODEL = `iif(provider IS NULL AND detail ->> 4 IS NULL
+  AND detail ->> '$[15].code' IS NOT 'insufficient_quota', NULL, model)`;
+
 /** How each total is summed from records. Rollups hold the same sums under the same names. */
 export const TOTALS_SQL: Record<keyof Totals, string> = {
   requests: 'count(*)',
@@ -17,6 +27,8 @@ export const TOTALS_SQL: Record<keyof Totals, string> = {
   reasoning_tokens_estimated: 'total(reasoning_tokens_estimated)',
   cost_usd_reported: reported(7, 'cost_usd'),
   cost_usd_estimated: estimated(7, 'cost_usd'),
+  kept_tokens: `total(held_tokens - ${KNOWN_TOKENS})`,
+  kept_usd: 'total(held_usd - coalesce(cost_usd, 0))',
 };
 
 export const TOTALS = Object.keys(TOTALS_SQL) as (keyof Totals)[];

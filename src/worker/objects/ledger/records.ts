@@ -1,10 +1,8 @@
-import { ROW_COLUMNS, type Row } from '../../ledger/row.ts';
+import { ROW_COLUMNS, type Row, type StoredRow } from '../../ledger/row.ts';
+import type { Charge } from '../../ledger/types.ts';
 import { insertRows } from './sql.ts';
 
-export interface Charge {
-  tokens: number;
-  usd: number;
-}
+export const STORED_COLUMNS = `${ROW_COLUMNS}, held_tokens, held_usd`;
 
 const INSERT = `INSERT INTO records (seq, ${ROW_COLUMNS})`;
 
@@ -52,8 +50,8 @@ export class Records {
   }
 
   /** `clauses` is all that follows the table's name. */
-  select(clauses: string, ...values: unknown[]): Row[] {
-    return [...this.#sql.exec(`SELECT ${ROW_COLUMNS} FROM records ${clauses}`, ...values).raw()] as Row[];
+  select(clauses: string, ...values: unknown[]): StoredRow[] {
+    return [...this.#sql.exec(`SELECT ${STORED_COLUMNS} FROM records ${clauses}`, ...values).raw()] as StoredRow[];
   }
 
   delete(seq: number): void {

@@ -1,5 +1,5 @@
 import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS } from '../../ledger/time.ts';
-import { BINS_PER_OCTAVE, binSql, NO_BIN, TOTALS, TOTALS_OF_RECORDS } from './measures.ts';
+import { BINS_PER_OCTAVE, binSql, KNOWN_TOKENS, NO_BIN, SUMMED_MODEL, TOTALS, TOTALS_OF_RECORDS } from './measures.ts';
 import { insertRows } from './sql.ts';
 import { Saved } from './state.ts';
 
@@ -63,21 +63,25 @@ const COUNTERS: Rollup[] = [
   },
 ];
 
+const NAMES = PEOPLE.filter((name) => name !== 'model');
+
 /**
  * Records summed as finely as any rollup needs. A model that no provider was asked for may be any text at all, and
  * so is no label for a counter.
  */
 const FACTS = `
-  SELECT *, iif(first_byte_bin = ${NO_BIN}, ${NO_BIN}, ceil(first_byte_bin / ${BINS_PER_OCTAVE}.0)) AS first_byte_octave,
-    iif(provider IS NULL AND outcome = 'rejected', NULL, model) AS known_model
+  SELECT *, summed_model AS model, iif(first_byte_bin = ${NO_BIN}, ${NO_BIN}, ceil(first_byte_bin / ${BINS_PER_OCTAVE}.0)) AS first_byte_octave,
+    iif(provider IS NULL AND outcome = 'rejected', NULL, summed_model) AS known_model
   FROM (
-    SELECT started_ms / ${MINUTE_MS} * ${MINUTE_MS} AS minute_ms, key_id, ${PEOPLE}, outcome,
+    SELECT started_ms / ${MINUTE_MS} * ${MINUTE_MS} AS minute_ms, key_id, ${NAMES}, outcome,
+      ${SUMMED_MODEL} AS summed_model, held_tokens IS NOT NULL AND id IN (SELECT id FROM background) AS is_interim,
       ${binSql("iif(outcome = 'rejected', NULL, first_byte_ms)", BINS_PER_OCTAVE)} AS first_byte_bin,
       ${binSql("iif(outcome = 'rejected', NULL, total_ms)", 1)} AS total_octave,
       ${TOTALS_OF_RECORDS}, total(first_byte_ms) AS first_byte_ms, total(total_ms) AS total_ms,
-      total(coalesce(held_tokens, total_tokens)) AS charged_tokens, total(coalesce(held_usd, cost_usd)) AS charged_usd,
+      total(coalesce(held_tokens, ${KNOWN_TOKENS})) AS charged_tokens, total(coalesce(held_usd, cost_usd)) AS charged_usd,
       min(seq) AS first_seq, max(seq) AS last_seq, max(started_ms) AS last_used_ms
-    FROM records WHERE seq BETWEEN ? AND ? GROUP BY minute_ms, key_id, ${PEOPLE}, outcome, first_byte_bin, total_octave
+    FROM records WHERE seq BETWEEN ? AND ?
+    GROUP BY minute_ms, key_id, ${NAMES}, summed_model, is_interim, outcome, first_byte_bin, total_octave
   )`;
 
 const SUMMARISE_BLOCK = `
@@ -149,7 +153,10 @@ export class Rollups {
     const { foldedSeq } = this;
     if (lastSeq <= foldedSeq) return;
     const facts = this.#sql.exec<Fact>(FACTS, foldedSeq + 1, lastSeq).toArray();
-    for (const rollup of [...OVER_TIME, ...COUNTERS]) addFacts(this.#sql, rollup, facts, 1);
+    for (const rollup of OVER_TIME) addFacts(this.#sql, rollup, facts, 1);
+    // A background response is counted once its use is known, since a counter cannot take anything back.
+    const final = facts.filter(({ is_interim }) => !is_interim);
+    for (const rollup of COUNTERS) addFacts(this.#sql, rollup, final, 1);
     for (let block = blockOf(foldedSeq + 1); block < blockOf(lastSeq + 1); block++) {
       this.#sql.exec(SUMMARISE_BLOCK, block, ...blockSeqs(block));
     }

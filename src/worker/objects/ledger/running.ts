@@ -1,5 +1,6 @@
 import { ID, type Row } from '../../ledger/row.ts';
-import type { Charge } from './records.ts';
+import { type Charge, NO_CHARGE } from '../../ledger/types.ts';
+import type { Reservation } from './keys/holds.ts';
 
 /** Long enough to miss one renewal. */
 export const LEASE_MS = 45_000;
@@ -9,8 +10,17 @@ const MAX_OPENS_PER_SLOT = 100;
 export interface Open {
   row: Row;
   /** null for a request that was not admitted, and so counts against none of its key's limits. */
-  readonly reserved: Charge | null;
+  readonly reserved: Reservation | null;
+  /** The charge if it is abandoned, where that is not its reservation. */
+  owed?: Charge | undefined;
   leaseEndMs: number;
+}
+
+/** The charge for a request whose use stays unknown. It is never more than was reserved. */
+export function owedBy(open: Open | undefined): Charge {
+  if (!open?.reserved) return NO_CHARGE;
+  const { reserved, owed = reserved } = open;
+  return { tokens: Math.min(owed.tokens, reserved.tokens), usd: Math.min(owed.usd, reserved.usd) };
 }
 
 interface Slot {
@@ -67,12 +77,12 @@ export class Running {
   }
 
   /** Leases are saved too: the object may sleep, and lose its memory, between one renewal and the next. */
-  renew(rows: Row[], leaseEndMs: number): void {
+  renew(rows: Row[], owed: Record<string, Charge> | undefined, leaseEndMs: number): void {
     const changed = new Set<Slot>();
     for (const row of rows) {
       const held = this.#byId.get(row[ID]);
       if (!held) continue;
-      Object.assign(held.open, { row, leaseEndMs });
+      Object.assign(held.open, { row, leaseEndMs, owed: owed?.[row[ID]] ?? held.open.owed });
       changed.add(held.slot);
     }
     for (const slot of changed) this.#save(slot);

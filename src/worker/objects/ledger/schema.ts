@@ -2,6 +2,18 @@ const TOTALS = `requests INTEGER, errors INTEGER, input_tokens_reported INTEGER,
   output_tokens_reported INTEGER, output_tokens_estimated INTEGER, cached_tokens INTEGER, reasoning_tokens INTEGER,
   reasoning_tokens_estimated INTEGER, cost_usd_reported REAL, cost_usd_estimated REAL`;
 
+const addKept = (table: string): string => `
+  ALTER TABLE ${table} ADD COLUMN kept_tokens INTEGER DEFAULT 0;
+  ALTER TABLE ${table} ADD COLUMN kept_usd REAL DEFAULT 0;`;
+
+const fillKept = (table: string, stepMs: number, by: string): string => `
+  INSERT INTO ${table} (start_ms, ${by}, kept_tokens, kept_usd)
+  SELECT started_ms / ${stepMs} * ${stepMs} AS at, ${by}, total(tokens), total(usd) FROM kept
+  WHERE EXISTS (SELECT 1 FROM ${table} AS sums WHERE sums.start_ms = kept.started_ms / ${stepMs} * ${stepMs}
+    AND (${by.replace(/\w+/g, 'sums.$&')}) = (${by.replace(/\w+/g, 'kept.$&')}))
+  GROUP BY at, ${by}
+  ON CONFLICT DO UPDATE SET kept_tokens = excluded.kept_tokens, kept_usd = excluded.kept_usd;`;
+
 /** Step N takes the store from version N to N + 1. Add steps at the end; never change one that has been released. */
 export const MIGRATIONS: readonly string[] = [
   `CREATE TABLE keys (
@@ -65,6 +77,30 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE captures (
     seq INTEGER PRIMARY KEY, id TEXT UNIQUE, created_ms INTEGER, bytes INTEGER, line TEXT
   );`,
+
+  `${['usage_hours', 'usage_days', 'usage_people', 'series_minutes', 'series_hours', 'counters'].map(addKept).join('')}
+  CREATE TABLE kept AS
+    SELECT started_ms, coalesce(key, 0) AS key, coalesce(team, 0) AS team, coalesce(model, 0) AS model,
+      coalesce(provider, 0) AS provider, coalesce(workspace, 0) AS workspace, coalesce(principal, 0) AS principal,
+      coalesce(ceil(log2(max(first_byte_ms, 1)) * 4), -1) AS first_byte_bin,
+      held_tokens - coalesce(total_tokens, 0) AS tokens, held_usd - coalesce(cost_usd, 0) AS usd
+    FROM records
+    WHERE held_tokens IS NOT NULL AND seq <= (SELECT CAST(value AS INTEGER) FROM state WHERE name = 'folded_seq');
+  ${fillKept('usage_hours', 3_600_000, 'key, team, model, provider')}
+  ${fillKept('usage_days', 86_400_000, 'key, team, model, provider')}
+  ${fillKept('usage_people', 86_400_000, 'key, team, model, provider, workspace, principal')}
+  ${fillKept('series_minutes', 60_000, 'first_byte_bin')}
+  ${fillKept('series_hours', 3_600_000, 'first_byte_bin')}
+  DROP TABLE kept;
+
+  CREATE TABLE credits (
+    seq INTEGER PRIMARY KEY, start_ms INTEGER NOT NULL, key_id INTEGER NOT NULL, key TEXT, team TEXT,
+    credited_tokens INTEGER, credited_usd REAL
+  );
+  CREATE TABLE background (id TEXT PRIMARY KEY, job TEXT NOT NULL) WITHOUT ROWID;
+  CREATE TABLE report_rows (
+    report INTEGER, names TEXT, piece INTEGER, sums TEXT, PRIMARY KEY (report, names, piece)
+  ) WITHOUT ROWID;`,
 ];
 
 /** Brings the store up to date, a step to a transaction. */

@@ -1,7 +1,8 @@
 import type { Changes, Filter } from '../../ledger/queries.ts';
 import { requestIdFloor } from '../../ledger/request-id.ts';
-import { ID, ROW_COLUMNS, type Row, STARTED_MS } from '../../ledger/row.ts';
-import { BLOCK_COLUMNS, BLOCK_RECORDS, blockOf, blockSeqs, USAGE_PEOPLE } from './rollups.ts';
+import { DETAIL, ID, ROW_COLUMNS, STARTED_MS, type StoredRow } from '../../ledger/row.ts';
+import { STORED_COLUMNS } from './records.ts';
+import { BLOCK_COLUMNS, BLOCK_RECORDS, blockOf, blockSeqs, NO_NAME, USAGE_PEOPLE } from './rollups.ts';
 import { Where, yieldToRequests } from './sql.ts';
 import type { Tables } from './tables.ts';
 
@@ -19,11 +20,15 @@ interface Stretch {
 const ABOVE_EVERY_ID = '~';
 const COLUMN_PLACES = new Map(ROW_COLUMNS.split(',').map((column, place) => [column.trim(), place]));
 
-export function whereOf({ sinceMs, untilMs, equal }: Filter): Where {
+/** How an attempt begins in a row's detail. No text can pass for it, since the quotes in a text are escaped. */
+const attemptAt = (provider: string): string => `{"provider":${JSON.stringify(provider)},`;
+
+export function whereOf({ sinceMs, untilMs, equal, tried }: Filter): Where {
   const where = new Where();
   if (sinceMs !== undefined) where.and('id >= ?', requestIdFloor(sinceMs));
   if (untilMs !== undefined) where.and('id < ?', requestIdFloor(untilMs));
   for (const [column, value] of Object.entries(equal)) where.and(`${column} = ?`, value);
+  if (tried !== undefined) where.and('instr(detail, ?)', attemptAt(tried));
   return where;
 }
 
@@ -34,10 +39,11 @@ function scanOf({ equal }: Filter): string {
   return "INDEXED BY records_in_trouble WHERE (outcome <> 'ok' OR bad_tool_calls = 1) AND";
 }
 
-function matches(row: Row, { sinceMs = Number.NEGATIVE_INFINITY, untilMs, equal }: Filter): boolean {
+function matches(row: StoredRow, { sinceMs = Number.NEGATIVE_INFINITY, untilMs, equal, tried }: Filter): boolean {
   return (
     row[STARTED_MS] >= sinceMs &&
     (untilMs === undefined || row[STARTED_MS] < untilMs) &&
+    (tried === undefined || row[DETAIL].includes(attemptAt(tried))) &&
     Object.entries(equal).every(([column, value]) => row[COLUMN_PLACES.get(column) as number] === value)
   );
 }
@@ -46,7 +52,9 @@ function matches(row: Row, { sinceMs = Number.NEGATIVE_INFINITY, untilMs, equal 
 function meetingPlaces({ sql }: Tables, { equal }: Filter): [number, number][] | undefined {
   const where = new Where();
   for (const [column, value] of Object.entries(equal)) {
-    if (USAGE_PEOPLE.by.includes(column)) where.and(`${column} = ?`, value);
+    // The rollups do not keep the name of a model that does not exist.
+    const names = column === 'model' ? `?, ${NO_NAME}` : '?';
+    if (USAGE_PEOPLE.by.includes(column)) where.and(`${column} IN (${names})`, value);
   }
   if (where.values.length < 2) return undefined;
   const query = `SELECT min(first_seq), max(last_seq) FROM usage_people WHERE ${where} GROUP BY start_ms`;
@@ -78,7 +86,7 @@ function stretchesOf(tables: Tables, filter: Filter, fromSeq: number, toSeq: num
   return [...stretches, { firstSeq, lastSeq: tables.records.lastSeq, lastId: ABOVE_EVERY_ID }];
 }
 
-function newestFirst(rows: Row[], limit: number): Row[] {
+function newestFirst(rows: StoredRow[], limit: number): StoredRow[] {
   const distinct = new Map(rows.map((row) => [row[ID], row]));
   return [...distinct.values()].sort((a, b) => (a[ID] < b[ID] ? 1 : -1)).slice(0, limit);
 }
@@ -89,7 +97,7 @@ export async function listRecords(
   filter: Filter,
   limit: number,
   beforeId = ABOVE_EVERY_ID,
-): Promise<Row[]> {
+): Promise<StoredRow[]> {
   const open = tables.running.all().map(({ row }) => row);
   let rows = newestFirst(
     open.filter((row) => row[ID] < beforeId && matches(row, filter)),
@@ -100,7 +108,7 @@ export async function listRecords(
     const found = tables.records.select(`${clauses} ORDER BY id DESC LIMIT ?`, ...where.values, ...values, limit);
     rows = newestFirst([...rows, ...found], limit);
   };
-  if (filter.equal.task_id !== undefined || Object.keys(filter.equal).length === 0) {
+  if (filter.equal.task_id !== undefined || (Object.keys(filter.equal).length === 0 && filter.tried === undefined)) {
     add(`WHERE ${where}`);
     return rows;
   }
@@ -124,9 +132,9 @@ export async function listChanges(
   untilSeq: number,
 ): Promise<Changes> {
   const where = whereOf(filter);
-  const query = `SELECT seq, ${ROW_COLUMNS} FROM records ${scanOf(filter)}
+  const query = `SELECT seq, ${STORED_COLUMNS} FROM records ${scanOf(filter)}
     ${where} AND seq BETWEEN ? AND ? ORDER BY seq LIMIT ?`;
-  const rows: Row[] = [];
+  const rows: StoredRow[] = [];
   let chars = 0;
   // A window at a time, so that each page of an export looks only at the summaries near it.
   for (let from = Math.max(afterSeq + 1, tables.records.firstSeq); from <= untilSeq; from += WINDOW_RECORDS) {
@@ -136,8 +144,8 @@ export async function listChanges(
       ? [{ firstSeq: from, lastSeq: to }]
       : stretchesOf(tables, filter, from, to)) {
       const values = [...where.values, Math.max(firstSeq, from), Math.min(lastSeq, to), limit - rows.length];
-      for (const [seq, ...row] of [...tables.sql.exec(query, ...values).raw<[number, ...Row]>()]) {
-        chars += (row.at(-1) as string).length;
+      for (const [seq, ...row] of [...tables.sql.exec(query, ...values).raw()] as [number, ...StoredRow][]) {
+        chars += row[DETAIL].length;
         if (rows.push(row) >= limit || chars >= MAX_PAGE_CHARS) return { rows, throughSeq: seq };
       }
     }

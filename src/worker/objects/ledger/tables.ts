@@ -1,43 +1,48 @@
 import { ALL_WELL, type HealthView } from '../../capacity/outages.ts';
 import { newToken } from '../../credentials.ts';
 import {
-  COST_USD,
   ID,
   KEY_ID,
+  knownUse,
   OUTCOME,
   type Row,
   type Settlement,
   STARTED_MS,
   STILL_RUNNING,
-  TOTAL_TOKENS,
 } from '../../ledger/row.ts';
+import { NO_CHARGE } from '../../ledger/types.ts';
 import {
+  type Ask,
   type Batch,
   type BatchReply,
   INVALID_KEY,
-  isRefusal,
   type Notices,
   type Opening,
   type Verdict,
 } from '../../ledger/wire.ts';
+import { Background } from './background/background.ts';
 import { Captures } from './captures.ts';
 import { Meters } from './keys/meters.ts';
 import { KeyStore } from './keys/store.ts';
 import { NoticeLeases } from './notice-leases.ts';
 import { Records } from './records.ts';
 import { Rollups } from './rollups.ts';
-import { LEASE_MS, type Open, Running } from './running.ts';
+import { LEASE_MS, type Open, owedBy, Running } from './running.ts';
 import { Saved } from './state.ts';
 import { rememberOwners } from './stored.ts';
 
 const MAX_EARLY_SETTLES = 10_000;
-const NOTHING = { tokens: 0, usd: 0 };
 /** For an open that is sent again because the reply that refused it was lost. */
 const REFUSED_BEFORE: Verdict = {
   refused: 'rate_limit_exceeded',
   message: 'This key has reached one of its limits.',
   headers: { 'retry-after': '1' },
 };
+
+function verdictAgain([, , usd]: Ask, { reserved }: Open): Verdict {
+  if (!reserved) return REFUSED_BEFORE;
+  return usd && reserved.tokens && !reserved.usd ? { onlyFree: true } : null;
+}
 
 /** The ledger's tables with what memory holds of them, and the life of a record: opened, then settled or abandoned. */
 export class Tables {
@@ -47,6 +52,7 @@ export class Tables {
   readonly records: Records;
   readonly running: Running;
   readonly meters: Meters;
+  readonly background: Background;
   readonly captures: Captures;
   readonly drained: Saved<string[]>;
   /** The gate's, kept here to be passed on. */
@@ -69,6 +75,7 @@ export class Tables {
     const hasEnded = (row: Row): boolean => row[STARTED_MS] < this.prunedBeforeMs.value || !!this.records.find(row[ID]);
     this.running = new Running(sql, hasEnded);
     this.meters = new Meters(sql, this.running.all(), () => this.fold());
+    this.background = new Background(this);
     this.captures = new Captures(sql);
     this.drained = new Saved<string[]>(sql, 'drained', []);
     this.upkeepDueMs = new Saved(sql, 'upkeep_due_ms', 0);
@@ -107,35 +114,39 @@ export class Tables {
   write(batch: Batch): BatchReply {
     const now = Date.now();
     this.#settle(batch.settles, now);
+    for (const ended of batch.ended ?? []) this.background.hear(ended);
     const opens: Open[] = [];
-    const verdicts = batch.opens.map((opening) => this.#open(opening, opens, now));
+    const verdicts = batch.opens.map((opening) => this.#open(opening, batch.owed, opens, now));
     this.running.add(opens);
-    if (batch.renewals.length > 0) this.running.renew(batch.renewals, now + LEASE_MS);
+    if (batch.renewals.length > 0) this.running.renew(batch.renewals, batch.owed, now + LEASE_MS);
     if (batch.ownerships.length > 0) rememberOwners(this.sql, batch.ownerships);
     if (batch.sender) this.leases.grant(batch.sender, now);
     const callers = batch.secretIds.map((secretId) => this.keys.credential(secretId)?.caller ?? null);
     return { verdicts, callers, notices: this.notices };
   }
 
-  #open([secretId, row, ask]: Opening, opens: Open[], now: number): Verdict {
+  #open([secretId, row, ask]: Opening, owed: Batch['owed'], opens: Open[], now: number): Verdict {
     const credential = this.keys.credential(secretId);
     if (!credential) return INVALID_KEY;
     const { key, caller } = credential;
-    const verdict: Verdict =
+    const refusal: Verdict =
       ask && caller.models && !caller.models.includes(ask[0])
         ? { refused: 'model_not_found', message: `There is no model "${ask[0]}", or this key may not use it.` }
         : null;
-    if (this.#earlySettles.has(row[ID])) return verdict;
+    if (this.#earlySettles.has(row[ID])) return refusal;
+    const counts = !refusal && ask && !ask[3]?.isExempt;
     const repeated = this.running.get(row[ID]);
-    if (repeated) return verdict ?? (ask && !repeated.reserved ? REFUSED_BEFORE : null);
-    if (verdict || !ask) {
+    if (repeated) return counts ? verdictAgain(ask, repeated) : refusal;
+    if (!counts) {
       opens.push({ row, reserved: null, leaseEndMs: now + LEASE_MS });
-      return verdict;
+      return refusal;
     }
-    const reservation = caller.reserves ? { tokens: ask[1], usd: ask[2] ?? 0 } : NOTHING;
-    const admission = this.meters.of(key.id).admit(key.settings, ask, reservation, now);
-    opens.push({ row, reserved: isRefusal(admission) ? null : reservation, leaseEndMs: now + LEASE_MS });
-    return admission;
+    const wanted = caller.reserves
+      ? { tokens: ask[1], usd: ask[2] ?? 0, likelyTokens: ask[3]?.likelyTokens }
+      : NO_CHARGE;
+    const { verdict, reserved } = this.meters.of(key.id).admit(key.settings, ask, wanted, now);
+    opens.push({ row, reserved, owed: owed?.[row[ID]], leaseEndMs: now + LEASE_MS });
+    return verdict;
   }
 
   #settle(settlements: Settlement[], now: number): void {
@@ -145,20 +156,31 @@ export class Tables {
       const row = (stillRunning ? settlement.slice(0, STILL_RUNNING) : settlement) as Row;
       const open = this.#close(row);
       if (!open && (fresh.has(row[ID]) || !this.#makeRoomFor(row))) continue;
-      let [tokens, usd] = [row[TOTAL_TOKENS] ?? 0, row[COST_USD] ?? 0];
-      if (stillRunning && open?.reserved) {
-        [tokens, usd] = [Math.max(tokens, open.reserved.tokens), Math.max(usd, open.reserved.usd)];
-        this.records.appendHeld(row, { tokens, usd });
-      } else fresh.set(row[ID], row);
-      this.meters.of(row[KEY_ID]).charge(row[STARTED_MS], tokens, usd, now);
+      if (stillRunning) {
+        this.background.begin(row, open, stillRunning === true ? {} : stillRunning, now);
+        continue;
+      }
+      fresh.set(row[ID], row);
+      const [meter, used] = [this.meters.of(row[KEY_ID]), knownUse(row)];
+      meter.charge(row[STARTED_MS], used);
+      meter.countTokens(used.tokens, now);
     }
     if (fresh.size > 0) this.records.append([...fresh.values()]);
+  }
+
+  /** Takes a record out, charge and all. */
+  withdraw(id: string, keyId: number): void {
+    const { seq } = this.records.find(id) as { seq: number };
+    this.rollups.fold(seq);
+    this.rollups.unfold(seq);
+    this.records.delete(seq);
+    this.meters.of(keyId).recount();
   }
 
   /** Frees what a record holds, if it is open. */
   #close(row: Row): Open | undefined {
     const open = this.running.remove(row[ID]);
-    if (open?.reserved) this.meters.of(row[KEY_ID]).release(open.reserved);
+    if (open?.reserved) this.meters.of(row[KEY_ID]).holds.remove(open.reserved);
     return open;
   }
 
@@ -172,14 +194,11 @@ export class Tables {
       return true;
     }
     if (earlier.outcome !== 'abandoned') return false;
-    this.rollups.fold(earlier.seq);
-    this.rollups.unfold(earlier.seq);
-    this.records.delete(earlier.seq);
-    this.meters.of(row[KEY_ID]).recount();
+    this.withdraw(row[ID], row[KEY_ID]);
     return true;
   }
 
-  /** Ends the records whose Worker has stopped renewing them. What they used is unknown, so they pay their reservation. */
+  /** Ends the records whose Worker has stopped renewing them. What they used is unknown, so they pay what they owe. */
   sweep(): void {
     const now = Date.now();
     for (const open of this.running.all()) {
@@ -188,7 +207,7 @@ export class Tables {
       if (this.records.find(open.row[ID])) continue;
       const row: Row = [...open.row];
       row[OUTCOME] = 'abandoned';
-      this.records.appendHeld(row, open.reserved ?? NOTHING);
+      this.records.appendHeld(row, owedBy(open));
       this.meters.of(row[KEY_ID]).recount();
     }
   }

@@ -1,7 +1,8 @@
 import type { KeySettings } from '../../../../protocol/admin/keys.ts';
 import { DAY_MS, floorTo } from '../../../ledger/time.ts';
+import type { Charge } from '../../../ledger/types.ts';
 import type { Ask, Refusal, Verdict } from '../../../ledger/wire.ts';
-import type { Charge } from '../records.ts';
+import { Holds, type Reservation } from './holds.ts';
 import { SlidingWindow } from './window.ts';
 
 /** Sums of prices carry rounding error, which must not leave a spent budget looking open. */
@@ -26,42 +27,52 @@ function noQuota(message: string): Refusal {
   return { refused: 'insufficient_quota', message, headers: { 'x-should-retry': 'false' } };
 }
 
+function allReserved(budget: string): Refusal {
+  return {
+    refused: 'rate_limit_exceeded',
+    message: `What is left of this key's budget of ${budget} is reserved by requests that are still running. Try again when one has ended, or ask for fewer tokens.`,
+    headers: { 'retry-after': '2' },
+  };
+}
+
+/** A charge that stands in for a running request's use, which is not yet known. */
+export interface Advance extends Charge {
+  readonly startedMs: number;
+}
+
+export interface Admission {
+  verdict: Verdict;
+  /** null when it is refused. */
+  reserved: Reservation | null;
+}
+
 /** What one key is using. It is all in memory, and is rebuilt from the journal and the records. */
 export class Meter {
-  running = 0;
-  reserved: Charge = { tokens: 0, usd: 0 };
+  readonly holds = new Holds();
+  /** These are part of the key's spending, but exhaust no budget. */
+  readonly advances = new Set<Advance>();
   /** These exist from the first request that the matching limit applies to. */
   requests: SlidingWindow | undefined;
   tokens: SlidingWindow | undefined;
-  #spent: (Charge & { sinceMs: number }) | undefined;
+  #spent: { tokens: number; usd: number; sinceMs: number } | undefined;
   readonly #loadSpent: (sinceMs: number) => Charge;
 
   constructor(loadSpent: (sinceMs: number) => Charge) {
     this.#loadSpent = loadSpent;
   }
 
-  hold({ tokens, usd }: Charge): void {
-    this.running++;
-    this.reserved.tokens += tokens;
-    this.reserved.usd += usd;
-  }
-
-  release({ tokens, usd }: Charge): void {
-    this.running--;
-    this.reserved = this.running
-      ? { tokens: this.reserved.tokens - tokens, usd: this.reserved.usd - usd }
-      : { tokens: 0, usd: 0 };
-  }
-
-  /** A request counts against the budget period that it started in, and the minute that it ended in. */
-  charge(startedMs: number, tokens: number, usd: number, now: number): void {
-    if (tokens > 0 && this.tokens) {
-      this.tokens.total(now);
-      this.tokens.add(now, tokens);
-    }
+  /** A request counts against the budget period that it started in. */
+  charge(startedMs: number, { tokens, usd }: Charge): void {
     if (!this.#spent || startedMs < this.#spent.sinceMs) return;
     this.#spent.tokens += tokens;
     this.#spent.usd += usd;
+  }
+
+  /** And against the minute that it ended in. */
+  countTokens(tokens: number, now: number): void {
+    if (tokens <= 0 || !this.tokens) return;
+    this.tokens.total(now);
+    this.tokens.add(now, tokens);
   }
 
   /** Has the spending read from the store again. */
@@ -70,56 +81,58 @@ export class Meter {
   }
 
   /** Admits a request, taking its slot and its reservation, or says why not. */
-  admit(settings: KeySettings, ask: Ask, reservation: Charge, now: number): Verdict {
+  admit(settings: KeySettings, ask: Ask, wanted: Reservation, now: number): Admission {
     this.requests = settings.rpm === null ? undefined : (this.requests ?? new SlidingWindow());
     this.tokens = settings.tpm === null ? undefined : (this.tokens ?? new SlidingWindow());
-    const refusal = this.#overBudget(settings, ask, now) ?? this.#overLimit(settings, now);
+    const overUsd = this.#overUsd(settings, ask, wanted, now);
+    const onlyFree = overUsd !== undefined && ask[3]?.canBeFree === true;
+    const reservation = onlyFree ? { ...wanted, usd: 0 } : wanted;
+    const overBudgets = [onlyFree ? undefined : overUsd, this.#overBudget('tokens', settings, wanted, now)];
+    // A budget that is spent comes first, as no retry gets past it.
+    const refusal =
+      overBudgets.find((over) => over?.refused === 'insufficient_quota') ??
+      overBudgets.find(Boolean) ??
+      this.#overLimit(settings, reservation, now);
     if (!refusal) {
-      this.hold(reservation);
+      this.holds.add(reservation);
       this.requests?.add(now, 1);
     }
-    if (!this.requests && !this.tokens) return refusal ?? null;
-    return { ...refusal, headers: { ...refusal?.headers, ...this.#headers(settings, now) } };
+    const reserved = refusal ? null : reservation;
+    const verdict = refusal ?? (onlyFree ? { onlyFree } : null);
+    if (!this.requests && !this.tokens) return { verdict, reserved };
+    return { verdict: { ...verdict, headers: { ...refusal?.headers, ...this.#headers(settings, now) } }, reserved };
   }
 
-  #overBudget(
-    { budget_tokens, budget_usd, period }: KeySettings,
-    [model, , usd]: Ask,
-    now: number,
-  ): Refusal | undefined {
-    if (budget_tokens === null && budget_usd === null) return undefined;
-    if (budget_usd !== null && usd === null) {
-      return noQuota(`This key has a budget in USD, and the model "${model}" has no price in the catalog.`);
-    }
+  #overUsd(settings: KeySettings, [model, , usd]: Ask, wanted: Reservation, now: number): Refusal | undefined {
+    if (settings.budget_usd === null || usd !== null) return this.#overBudget('usd', settings, wanted, now);
+    return noQuota(
+      `This key has a budget in USD, and the model "${model}" has no price for this call in the catalog. ` +
+        'Audio, images and other calls that have no token counts need price.request.',
+    );
+  }
+
+  #overBudget(measure: keyof Charge, settings: KeySettings, wanted: Reservation, now: number): Refusal | undefined {
+    const budget = measure === 'usd' ? settings.budget_usd : settings.budget_tokens;
+    if (budget === null || wanted[measure] === 0) return undefined;
+    const { period } = settings;
     const sinceMs = periodStartMs(period, now);
     if (this.#spent?.sinceMs !== sinceMs) this.#spent = { ...this.#loadSpent(sinceMs), sinceMs };
-    const [spent, { reserved }] = [this.#spent, this];
-    const usedUp = (budget: string, isSpent: boolean): Refusal => {
-      const name = `${budget}${period ? ` a ${period}` : ''}`;
-      return noQuota(
-        isSpent
-          ? `This key has spent its budget of ${name}.`
-          : `What is left of this key's budget of ${name} is reserved by requests that are still running.`,
-      );
-    };
-    if (budget_tokens !== null && spent.tokens + reserved.tokens >= budget_tokens) {
-      return usedUp(`${budget_tokens} tokens`, spent.tokens >= budget_tokens);
-    }
-    if (budget_usd !== null && spent.usd + reserved.usd + USD_TOLERANCE >= budget_usd) {
-      return usedUp(`${budget_usd} USD`, spent.usd + USD_TOLERANCE >= budget_usd);
-    }
-    return undefined;
+    let room = budget - this.#spent[measure] - USD_TOLERANCE;
+    for (const advance of this.advances) if (advance.startedMs >= sinceMs) room += advance[measure];
+    if (room > 0 && this.holds.fit(wanted, measure, room)) return undefined;
+    const name = `${budget} ${measure === 'usd' ? 'USD' : 'tokens'}${period ? ` a ${period}` : ''}`;
+    return room > 0 ? allReserved(name) : noQuota(`This key has spent its budget of ${name}.`);
   }
 
-  #overLimit({ rpm, tpm, concurrency }: KeySettings, now: number): Refusal | undefined {
-    const { requests, tokens } = this;
+  #overLimit({ rpm, tpm, concurrency }: KeySettings, wanted: Reservation, now: number): Refusal | undefined {
+    const { requests, tokens, holds } = this;
     if (rpm !== null && requests && requests.total(now) >= rpm) {
       return tooMany(`${rpm} requests a minute`, requests.msUntilUnder(rpm, now));
     }
-    if (tpm !== null && tokens && tokens.total(now) + this.reserved.tokens >= tpm) {
+    if (tpm !== null && tokens && wanted.tokens > 0 && !holds.fit(wanted, 'likelyTokens', tpm - tokens.total(now))) {
       return tooMany(`${tpm} tokens a minute`, tokens.msUntilUnder(tpm, now));
     }
-    if (concurrency !== null && this.running >= concurrency) return tooMany(`${concurrency} requests at once`, 0);
+    if (concurrency !== null && holds.count >= concurrency) return tooMany(`${concurrency} requests at once`, 0);
     return undefined;
   }
 
@@ -131,7 +144,7 @@ export class Meter {
       headers[`x-ratelimit-reset-${unit}`] = `${Math.ceil(window.msUntilEmpty(now) / 1000)}s`;
     };
     if (rpm !== null && this.requests) describe('requests', rpm, this.requests, 0);
-    if (tpm !== null && this.tokens) describe('tokens', tpm, this.tokens, this.reserved.tokens);
+    if (tpm !== null && this.tokens) describe('tokens', tpm, this.tokens, this.holds.sum('likelyTokens'));
     return headers;
   }
 }

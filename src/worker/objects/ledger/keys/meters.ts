@@ -1,13 +1,15 @@
 import type { KeyInfo } from '../../../../protocol/admin/keys.ts';
 import { KEY_ID, STARTED_MS } from '../../../ledger/row.ts';
-import { isoOrNull } from '../../../ledger/time.ts';
-import type { Charge } from '../records.ts';
+import { DAY_MS, floorTo, isoOrNull } from '../../../ledger/time.ts';
+import type { Charge } from '../../../ledger/types.ts';
+import { roundUsd } from '../../../usage/price.ts';
+import { KNOWN_TOKENS } from '../measures.ts';
 import type { Open } from '../running.ts';
 import { Meter, periodStartMs } from './meter.ts';
 import type { Key } from './store.ts';
 import { SlidingWindow, WINDOW_MS } from './window.ts';
 
-type Ended = { key_id: number; started_ms: number; ended_ms: number | null; outcome: string; tokens: number | null };
+type Ended = { key_id: number; started_ms: number; ended_ms: number | null; admitted: number; tokens: number };
 
 /** The meter of every key. */
 export class Meters {
@@ -19,7 +21,7 @@ export class Meters {
   constructor(sql: SqlStorage, open: Open[], fold: () => void) {
     this.#sql = sql;
     this.#fold = fold;
-    for (const { row, reserved } of open) if (reserved) this.of(row[KEY_ID]).hold(reserved);
+    for (const { row, reserved } of open) if (reserved) this.of(row[KEY_ID]).holds.add(reserved);
     this.#replayLastMinute(open);
   }
 
@@ -29,12 +31,13 @@ export class Meters {
     const starts = open.filter(({ reserved }) => reserved).map(({ row }) => [row[KEY_ID], row[STARTED_MS]] as const);
     const ends: [keyId: number, endedMs: number, tokens: number][] = [];
     // Records are written in nearly the order they ended, so a minute's margin is enough.
-    for (const { key_id, started_ms, ended_ms, outcome, tokens } of this.#sql.exec<Ended>(
-      `SELECT key_id, started_ms, started_ms + total_ms AS ended_ms, outcome, total_tokens AS tokens FROM records
+    for (const { key_id, started_ms, ended_ms, admitted, tokens } of this.#sql.exec<Ended>(
+      `SELECT key_id, started_ms, started_ms + total_ms AS ended_ms, ${KNOWN_TOKENS} AS tokens,
+         outcome <> 'rejected' AND detail ->> 2 NOT LIKE '/v1/responses/{id}%' AS admitted FROM records
        WHERE seq > coalesce((SELECT seq FROM records WHERE started_ms + total_ms < ? ORDER BY seq DESC LIMIT 1), 0)`,
       sinceMs - WINDOW_MS,
     )) {
-      if (outcome !== 'rejected') starts.push([key_id, started_ms]);
+      if (admitted) starts.push([key_id, started_ms]);
       if (ended_ms !== null && tokens) ends.push([key_id, ended_ms, tokens]);
     }
     for (const [keyId, startedMs] of starts.sort((a, b) => a[1] - b[1])) {
@@ -60,15 +63,33 @@ export class Meters {
 
   #spent(keyId: number, sinceMs: number): Charge {
     this.#fold();
-    const query = `SELECT total(charged_tokens) AS tokens, total(charged_usd) AS usd
+    // A charge may be lowered after it has been credited.
+    const query = `SELECT max(0, total(charged_tokens)) AS tokens, max(0, total(charged_usd)) AS usd
       FROM spend WHERE key_id = ? AND start_ms >= ?`;
     return this.#sql.exec<{ tokens: number; usd: number }>(query, keyId, sinceMs).one();
+  }
+
+  /** Lowers this period's spending, but not below nothing, and gives what was credited. A negative amount raises it. */
+  credit({ id, name, settings }: Key, amount: Charge): Charge {
+    const now = Date.now();
+    const spent = this.#spent(id, periodStartMs(settings.period, now));
+    const [tokens, usd] = [Math.min(amount.tokens, spent.tokens), Math.min(amount.usd, spent.usd)];
+    if (tokens || usd) {
+      this.#sql.exec('INSERT INTO credits VALUES (NULL, ?, ?, ?, ?, ?, ?)', now, id, name, settings.team, tokens, usd);
+      this.#sql.exec(
+        `INSERT INTO spend VALUES (?1, ?2, -?3, -?4, 0)
+         ON CONFLICT DO UPDATE SET charged_tokens = charged_tokens - ?3, charged_usd = charged_usd - ?4`,
+        ...[id, floorTo(now, DAY_MS), tokens, usd],
+      );
+      this.of(id).recount();
+    }
+    return { tokens, usd: roundUsd(usd) };
   }
 
   describe({ id, name, settings, hint, created_ms, revoked_ms }: Key, open: Open[]): KeyInfo {
     const spent = this.#spent(id, periodStartMs(settings.period, Date.now()));
     const [latest] = this.#sql.exec<{ last_used_ms: number }>(
-      'SELECT last_used_ms FROM spend WHERE key_id = ? ORDER BY start_ms DESC LIMIT 1',
+      'SELECT last_used_ms FROM spend WHERE key_id = ? AND last_used_ms > 0 ORDER BY start_ms DESC LIMIT 1',
       id,
     );
     const lastUsedMs = open.reduce((ms, { row }) => Math.max(ms, row[STARTED_MS]), latest?.last_used_ms ?? 0);
@@ -81,9 +102,10 @@ export class Meters {
       last_used_at: isoOrNull(lastUsedMs || null),
       revoked_at: isoOrNull(revoked_ms),
       spent_tokens: spent.tokens,
-      spent_usd: spent.usd,
-      reserved_tokens: meter?.reserved.tokens ?? 0,
-      running: meter?.running ?? 0,
+      spent_usd: roundUsd(spent.usd),
+      reserved_tokens: meter?.holds.sum('tokens') ?? 0,
+      reserved_usd: roundUsd(meter?.holds.sum('usd') ?? 0),
+      running: meter?.holds.count ?? 0,
     };
   }
 }

@@ -117,6 +117,10 @@ export class KeyStore {
     return row && toKey(row);
   }
 
+  find(name: string): Key | Refusal {
+    return this.#named(name) ?? noSuchKey(name);
+  }
+
   missing(name: string | null): Refusal | undefined {
     return name === null || this.#named(name) ? undefined : noSuchKey(name);
   }

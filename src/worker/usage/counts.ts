@@ -1,5 +1,13 @@
-import type { Price } from '../../protocol/catalog.ts';
 import type { Count, Source, Usage } from '../../protocol/record.ts';
+
+/** Token counts as a provider reported them. `input` includes `cached` and `cacheWrite`; `output` includes `reasoning`. */
+export interface ReportedUsage {
+  input?: number | undefined;
+  output?: number | undefined;
+  cached?: number | undefined;
+  cacheWrite?: number | undefined;
+  reasoning?: number | undefined;
+}
 
 export const UNAVAILABLE: Count = Object.freeze({ value: null, source: 'unavailable' });
 
@@ -8,6 +16,7 @@ export const NO_USAGE: Usage = Object.freeze({
   output_tokens: UNAVAILABLE,
   total_tokens: UNAVAILABLE,
   cached_tokens: UNAVAILABLE,
+  cache_write_tokens: UNAVAILABLE,
   reasoning_tokens: UNAVAILABLE,
   reasoning_tokens_estimated: UNAVAILABLE,
 });
@@ -25,10 +34,15 @@ export function totalOf(input: Count, output: Count, hasOutput: boolean): Count 
   return { value, source: anyReported ? 'mixed' : 'estimated' };
 }
 
-export function costOf(usage: Usage, price: Price | undefined): Count {
-  if (!price || usage.total_tokens.value === null) return UNAVAILABLE;
-  const perMillion =
-    (usage.input_tokens.value ?? 0) * (price.input ?? 0) + (usage.output_tokens.value ?? 0) * price.output;
-  // Rounded to a millionth of a millionth, which drops the noise of binary fractions and nothing else.
-  return { value: Math.round(perMillion * 1e6) / 1e12, source: usage.total_tokens.source };
+/** The counts that only a provider can give. */
+export function detailsOf({
+  cached,
+  cacheWrite,
+  reasoning,
+}: ReportedUsage): Pick<Usage, 'cached_tokens' | 'cache_write_tokens' | 'reasoning_tokens'> {
+  return {
+    cached_tokens: count(cached, 'provider_reported'),
+    cache_write_tokens: count(cacheWrite, 'provider_reported'),
+    reasoning_tokens: count(reasoning, 'provider_reported'),
+  };
 }

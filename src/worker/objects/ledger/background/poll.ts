@@ -1,0 +1,65 @@
+// Nobody has to read a background response, so the ledger asks its provider whether it is over.
+import pLimit from 'p-limit';
+import type { OpenAiProvider } from '../../../../protocol/catalog.ts';
+import { fields } from '../../../apis/common/fields.ts';
+import { type Ending, endingOf, isRunning } from '../../../apis/responses/ending.ts';
+import { MIB, readStart } from '../../../bytes.ts';
+import { loadCatalog } from '../../../catalog/cache.ts';
+import type { Env } from '../../../env.ts';
+import { DAY_MS, MINUTE_MS } from '../../../ledger/time.ts';
+import { MAX_CALLS_AT_ONCE, probeTimeoutMs } from '../../../providers/probe.ts';
+import { callProvider, credentialHeaders } from '../../../providers/transport.ts';
+import { withTimeout } from '../../../timeout.ts';
+import type { Tables } from '../tables.ts';
+import type { Job } from './jobs.ts';
+
+const MAX_RESPONSE_BYTES = 4 * MIB;
+/** Bounds one alarm's asking; the next alarm goes on with it. */
+const ROUND_MS = 10_000;
+const GIVE_UP_AFTER_SILENCE_MS = 10 * MINUTE_MS;
+
+type Answer = Ending | 'running' | 'gone' | 'none';
+
+async function ask(env: Env, provider: OpenAiProvider, job: Job): Promise<Answer> {
+  const path = `responses/${encodeURIComponent(job.responseId)}`;
+  return withTimeout(Math.min(probeTimeoutMs(provider), ROUND_MS), async (signal): Promise<Answer> => {
+    const headers = credentialHeaders(env, job.provider, provider, path);
+    const reply = await callProvider(env, job.provider, provider, { method: 'GET', path, headers, body: null, signal });
+    const body = await readStart(reply, MAX_RESPONSE_BYTES);
+    if (reply.status !== 200) return reply.status === 404 ? 'gone' : 'none';
+    const response = fields(JSON.parse(body));
+    return endingOf(response) ?? (isRunning(response) ? 'running' : 'none');
+  }).catch(() => 'none');
+}
+
+function takeAnswer(tables: Tables, id: string, answer: Answer): void {
+  const job = tables.background.jobs.get(id);
+  if (!job) return;
+  const now = Date.now();
+  const ageMs = now - job.advance.startedMs;
+  if (answer === 'running') job.heardMs = now;
+  if (typeof answer === 'object') tables.background.end(job, answer);
+  else if (answer === 'gone' || now - job.heardMs > GIVE_UP_AFTER_SILENCE_MS || ageMs > DAY_MS)
+    tables.background.end(job, null);
+  else {
+    job.dueMs = now + Math.min(ageMs / 10, MINUTE_MS);
+    tables.background.jobs.save(job);
+  }
+}
+
+export async function pollJobs(
+  env: Env,
+  jobs: Job[],
+  transact: (work: (tables: Tables) => void) => void,
+): Promise<void> {
+  const startedMs = Date.now();
+  const due = jobs.filter(({ dueMs }) => dueMs <= startedMs).sort((a, b) => a.dueMs - b.dueMs);
+  if (due.length === 0) return;
+  const routes = await loadCatalog(env);
+  await pLimit(MAX_CALLS_AT_ONCE).map(due, async (job) => {
+    if (Date.now() - startedMs > ROUND_MS) return;
+    const provider = routes.provider(job.provider);
+    const answer = provider?.type === 'openai' ? await ask(env, provider, job) : 'none';
+    transact((tables) => takeAnswer(tables, job.id, answer));
+  });
+}
