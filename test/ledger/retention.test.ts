@@ -30,6 +30,11 @@ test('records and stored responses go after retention_days; rollups, spending an
   expect(await requests({ since: iso(midnight + 12.5 * HOUR) })).toBe(1150);
   // With its records gone, this end of the range moves out to the whole day.
   expect(await requests({ since: iso(midnight + 6.5 * HOUR) })).toBe(2400);
+  const query = { since: iso(midnight + 6.5 * HOUR), until: iso(midnight + 7 * HOUR) };
+  expect(await rig.admin.call('getUsage', { query })).toMatchObject({
+    since: iso(midnight),
+    until: iso(midnight + DAY),
+  });
 
   const { cursor } = await rig.admin.call('listChanges', { query: { after: 'latest' } });
   await rig.advance(DAY);

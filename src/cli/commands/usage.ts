@@ -85,7 +85,7 @@ async function usage(options: Options): Promise<void> {
   if (options.format === 'json') return printJson(report);
   if (report.rows.length) printUsage(report.rows, options.by ?? []);
   else print('No usage matches.');
-  const { since, until } = options;
+  const { since, until } = report;
   note(`From ${since ? formatTime(since) : 'the start'} up to ${until ? formatTime(until) : 'now'}.`, 'dim');
 }
 

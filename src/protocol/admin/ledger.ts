@@ -109,7 +109,11 @@ export const ledgerRoutes = {
     path: '/usage',
     summary: 'Totals by any dimensions',
     query: usageQuery,
-    response: z.object({ rows: z.array(UsageRow) }),
+    response: z.object({
+      rows: z.array(UsageRow),
+      since: z.string().nullable().describe('As asked, or the start of that day if its records have been deleted.'),
+      until: z.string().nullable().describe('As asked, or likewise the end of that day.'),
+    }),
   },
   exportUsage: {
     method: 'GET',

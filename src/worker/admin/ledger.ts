@@ -103,16 +103,16 @@ function serveRecords(app: AdminApp): void {
 
 function serveUsage(app: AdminApp): void {
   serve(app, 'getUsage', async ({ env, query: { by, ...filter } }) => {
-    const rows = accepted(await ledger(env).sumUsage(filterOf(filter), dimensionsOf(by)));
-    return new Response(`{"rows":${rows}}`, { headers: { 'content-type': 'application/json' } });
+    const report = accepted(await ledger(env).sumUsage(filterOf(filter), dimensionsOf(by)));
+    return new Response(report, { headers: { 'content-type': 'application/json' } });
   });
 
   serve(app, 'exportUsage', async ({ env, query: { by, ...filter } }) => {
     const dimensions = dimensionsOf(by);
-    const rows = await ledger(env).sumUsage(filterOf(filter), dimensions);
+    const whole = await ledger(env).sumUsage(filterOf(filter), dimensions);
     const headers = { 'content-type': CSV };
-    if (!isRefusal(rows))
-      return new Response(usageCsvHeader(dimensions) + usageCsv(dimensions, JSON.parse(rows)), { headers });
+    if (!isRefusal(whole))
+      return new Response(usageCsvHeader(dimensions) + usageCsv(dimensions, JSON.parse(whole).rows), { headers });
     const report = await ledger(env).prepareReport(filterOf(filter), dimensions);
     return streamed(reportPages(env, report, dimensions), headers);
   });

@@ -5,6 +5,7 @@ import type { HealthView } from '../../capacity/outages.ts';
 import type { Env } from '../../env.ts';
 import type { Counters, Filter, Secret } from '../../ledger/queries.ts';
 import { KEY_ID, PROVIDER } from '../../ledger/row.ts';
+import { isoOrNull } from '../../ledger/time.ts';
 import type { Charge, StoredTarget } from '../../ledger/types.ts';
 import {
   type CallersReply,
@@ -27,7 +28,7 @@ import { listChanges, listRecords } from './search.ts';
 import { readSeries, type Series, type SeriesWindow } from './series.ts';
 import { findOwned } from './stored.ts';
 import type { Tables } from './tables.ts';
-import { sumUsage } from './usage.ts';
+import { rangeOf, sumUsage } from './usage.ts';
 
 /**
  * The one owner of keys, limits, budgets and records, so that one call checks a key, admits and opens a record.
@@ -146,10 +147,14 @@ export class Ledger extends DurableObject<Env> {
     return JSON.stringify(await listChanges(this.#database.tables, filter, limit, afterSeq, untilSeq));
   }
 
-  /** Gives UsageRows. */
+  /** Gives UsageRows, and the range that they cover. */
   async sumUsage(filter: Filter, by: Dimension[]): Promise<string | Refusal> {
-    const rows = await sumUsage(await this.#database.folded(), filter, by);
-    return isRefusal(rows) ? rows : JSON.stringify(rows);
+    const tables = await this.#database.folded();
+    const [sinceMs, untilMs] = rangeOf(filter, tables.prunedBeforeMs.value);
+    const rows = await sumUsage(tables, filter, by);
+    if (isRefusal(rows)) return rows;
+    const [since, until] = [isoOrNull(sinceMs || null), isoOrNull(filter.untilMs === undefined ? null : untilMs)];
+    return JSON.stringify({ rows, since, until });
   }
 
   async prepareReport(filter: Filter, by: Dimension[]): Promise<number> {

@@ -47,7 +47,7 @@ function piecesOf(sinceMs: number, untilMs: number, [level, ...finer]: Level[]):
 }
 
 /** An end of the range whose records are gone moves out to a whole day, which the rollups still have. */
-function rangeOf(
+export function rangeOf(
   { sinceMs = 0, untilMs = Number.POSITIVE_INFINITY }: Filter,
   prunedBeforeMs: number,
 ): [number, number] {
