@@ -33,7 +33,7 @@ describe.skipIf(noVllm)('a real vLLM', () => {
   let direct;
   let gateway;
   beforeAll(async () => {
-    vllm = await startVllm();
+    vllm = await startVllm({ env: { VLLM_ENABLE_RESPONSES_API_STORE: '1' } });
     direct = new OpenAI({ baseURL: vllm.url, apiKey: 'none', maxRetries: 0 });
     const targets = [{ provider: 'gpu', model: 'tiny' }];
     gateway = await startGateway({
@@ -125,6 +125,64 @@ describe.skipIf(noVllm)('a real vLLM', () => {
     data.controller.abort();
     await expect.poll(() => metric('num_requests_running')).toBe(0);
     expect(await gateway.recordOf(response)).toMatchObject({ outcome: 'cancelled' });
+  });
+
+  describe('a second key', () => {
+    let stranger;
+    beforeAll(async () => {
+      stranger = await gateway.newKey('stranger');
+    });
+    const create = (fields, key) => gateway.post('responses', { model: 'm', input: 'hi', ...fields }, { key });
+    const read = (id, key = gateway.key) =>
+      send(`${gateway.url}/v1/responses/${id}`, { method: 'GET', headers: { 'x-api-key': key } });
+
+    test.each([
+      ['the engine named', {}],
+      ['its owner named', { request_id: 'resp_my-own-name' }],
+    ])('cannot write over a response that %s', async (_, fields) => {
+      const { id } = (await create({ instructions: 'mine', ...fields })).json();
+      expect(id).toBe(fields.request_id ?? id);
+      const theirs = { instructions: 'theirs', request_id: id };
+      expect((await create(theirs, stranger)).status).toBe(409);
+      for (const stream of [false, true]) {
+        expect((await create({ ...theirs, stream, store: false }, stranger)).status).toBe(200);
+      }
+      expect((await read(id)).json().instructions).toBe('mine');
+      expect((await read(id, stranger)).status).toBe(404);
+      expect((await create({ previous_response_id: id })).status).toBe(200);
+    });
+
+    test('cannot take a response that the ledger does not know', async () => {
+      const { id } = await direct.responses.create({ model: 'tiny', input: 'hi' });
+      expect((await create({ request_id: id }, stranger)).status).toBe(409);
+      expect((await read(id, stranger)).status).toBe(404);
+    });
+
+    test.each([
+      ['request_id', 1],
+      ['request_id', 2],
+      ['x-request-id', 2],
+    ])('cannot abort a running request by its %s, with n = %i', async (name, n) => {
+      const endless = { messages: [{ role: 'user', content: '[forever]' }], max_tokens: 30_000, stream: true };
+      const leave = new AbortController();
+      let received = '';
+      const running = gateway.chat('m', endless, { signal: leave.signal, onData: (text) => (received = text) });
+      await expect.poll(() => received).toContain('tick');
+      const id = /"chatcmpl-(\w+)"/.exec(received)[1];
+
+      const [fields, headers] = name === 'request_id' ? [{ [name]: id }, {}] : [{}, { [name]: id }];
+      const intrusion = await gateway.chat(
+        'm',
+        { ...endless, n, ...fields },
+        { key: stranger, headers, onData: (text, hangUp) => text.includes('tick') && hangUp() },
+      );
+      await gateway.recordOf(intrusion);
+      const soFar = received.length;
+      await expect.poll(() => received.length).toBeGreaterThan(soFar + 20_000);
+      leave.abort();
+      await running;
+      await expect.poll(() => metric('num_requests_running')).toBe(0);
+    });
   });
 
   // Last, since the engine does not come back.

@@ -7,10 +7,14 @@ import { GatewayError } from '../errors.ts';
 import { JsonDocument, type JsonNode } from '../json/document.ts';
 import { findStored } from '../ledger/client.ts';
 import type { StoredTarget } from '../ledger/types.ts';
+import { inOrder } from './affinity.ts';
+import { claimConversation, claimResponseId } from './claims.ts';
 import type { Exchange } from './exchange.ts';
 
 const MAX_REFERENCES = 1000;
 const MAX_ID_LENGTH = 300;
+/** A longer id would not be remembered from a reply. */
+const MAX_CHOSEN_ID_LENGTH = 256;
 
 function storedNotFound(id: string, param: string): GatewayError {
   return new GatewayError('not_found', `This key has stored nothing under ${JSON.stringify(id.slice(0, 64))}.`, {
@@ -62,13 +66,12 @@ function referencedBy(json: JsonDocument, item: JsonNode): JsonNode[] {
 }
 
 /** The target that has whatever the request refers to, if it refers to anything. */
-export async function holderOfReferences(
+async function holderOfInputs(
   exchange: Exchange,
   route: Route,
-  { json }: Envelope,
+  json: JsonDocument,
+  candidates: Target[],
 ): Promise<Target | undefined> {
-  const candidates = route.withFallbacks.filter((it) => storesResponses(it) && mayUse(exchange.caller, it.modelName));
-  if (!json || candidates.length === 0) return undefined;
   const previous = valuesUnder(json, JsonDocument.ROOT, 'previous_response_id');
   const items = valuesUnder(json, JsonDocument.ROOT, 'input').flatMap((input) => json.elements(input));
   const nodes = [...previous, ...items.flatMap((item) => referencedBy(json, item))];
@@ -87,4 +90,48 @@ export async function holderOfReferences(
   throw new GatewayError('not_found', `That response is stored on a provider that does not serve "${route.name}".`, {
     param,
   });
+}
+
+/** The id in these nodes, which must agree, as parsers differ on which of them counts. */
+function chosenId(json: JsonDocument, nodes: JsonNode[], param: string): string | undefined {
+  const [id, ...others] = new Set(nodes.map((node) => json.string(node, MAX_CHOSEN_ID_LENGTH + 1)).filter(Boolean));
+  if (others.length === 0 && (id?.length ?? 0) <= MAX_CHOSEN_ID_LENGTH) return id;
+  const message = `${param}: give one id, of at most ${MAX_CHOSEN_ID_LENGTH} characters.`;
+  throw new GatewayError('invalid_request', message, { param });
+}
+
+function conversationOf(json: JsonDocument): string | undefined {
+  const given = valuesUnder(json, JsonDocument.ROOT, 'conversation');
+  return chosenId(json, [...given, ...given.flatMap((node) => valuesUnder(json, node, 'id'))], 'conversation');
+}
+
+/** The id under which the caller wants its response stored. */
+function responseIdOf(json: JsonDocument): string | undefined {
+  const given = valuesUnder(json, JsonDocument.ROOT, 'request_id');
+  if (given.length === 0) return undefined;
+  const isNo = (node: JsonNode | undefined): boolean => json.boolean(node) === false;
+  const isUnstored = isNo(json.field('store')) && valuesUnder(json, JsonDocument.ROOT, 'store').every(isNo);
+  return isUnstored ? undefined : chosenId(json, given, 'request_id');
+}
+
+/**
+ * The target that a request is tied to, if it reads or writes anything stored under an id. Throws unless all of that
+ * is this key's.
+ */
+export async function holderOfReferences(
+  exchange: Exchange,
+  route: Route,
+  { json }: Envelope,
+): Promise<Target | undefined> {
+  const { caller } = exchange;
+  const allowed = route.withFallbacks.filter(({ modelName }) => mayUse(caller, modelName));
+  const candidates = allowed.filter(storesResponses);
+  if (!json || candidates.length === 0) return undefined;
+  const [conversation, responseId] = [conversationOf(json), responseIdOf(json)];
+  const holder = await holderOfInputs(exchange, route, json, candidates);
+  if (conversation) await claimConversation(exchange, conversation);
+  if (!responseId) return holder;
+  const affordable = allowed.filter(({ price }) => price || !caller.needsPrice);
+  const targets = holder ? [holder] : inOrder(affordable.length ? affordable : allowed, json);
+  return claimResponseId(exchange, responseId, targets);
 }

@@ -12,6 +12,7 @@ import { probe, probeTimeoutMs } from '../../providers/probe.ts';
 import { callProvider, credentialHeaders } from '../../providers/transport.ts';
 import { RunnerConnectionError } from '../../runners/tunnel.ts';
 import type { Attempt, AttemptEnd, Backend } from '../backend.ts';
+import { withOwnEngineIds } from './engine-ids.ts';
 import { headersToProvider } from './headers.ts';
 import { PassthroughReply, type ReplyOptions } from './relay.ts';
 
@@ -110,7 +111,11 @@ export class PassthroughBackend implements Backend {
     const credentials = credentialHeaders(env, providerName, provider, path);
     // Providers quote the credential that they refuse.
     for (const value of Object.values(credentials)) redactor.secrets.push(value.replace(/^Bearer /, ''));
-    const headers = Object.assign(headersToProvider(call.headers), credentials);
+    const forwarded = headersToProvider(call.headers, this.#exchange.caller.principalHeader);
+    const headers = Object.assign(
+      withOwnEngineIds(forwarded, this.#envelope?.json, provider, this.#exchange),
+      credentials,
+    );
     // A signal makes a fetch markedly dearer, and a lone unstreamed call needs none if it ends with its invocation.
     const signal = record.stream || provider.via || plan?.isPool || !call.ownsInvocation ? wait.signal : undefined;
     return callProvider(env, providerName, provider, {

@@ -37,8 +37,9 @@ function copy(headers: Headers, isDropped: (name: string) => boolean): Record<st
   return kept;
 }
 
-export function headersToProvider(headers: Headers): Record<string, string> {
-  const kept = copy(headers, (name) => NOT_FORWARDED.has(name));
+/** A key's `principalHeader` names a person, for the gateway's record alone. */
+export function headersToProvider(headers: Headers, principalHeader: string | null): Record<string, string> {
+  const kept = copy(headers, (name) => NOT_FORWARDED.has(name) || name === principalHeader);
   // A compressor on the way would hold events back.
   kept['accept-encoding'] = 'identity';
   return kept;
