@@ -2,7 +2,6 @@ import type { Command } from 'commander';
 import { reasonOf } from '../errors.ts';
 import { examples } from '../help.ts';
 import { printBanner } from '../local/banner.ts';
-import { preventOrphanedRuntimes } from '../local/orphans.ts';
 import { LOCAL_DIR } from '../local/private-files.ts';
 import { announce } from '../local/running.ts';
 import type { DevOptions } from '../local/session.ts';
@@ -12,7 +11,6 @@ import { parsePort } from '../values/number.ts';
 
 async function dev(options: DevOptions & { json?: boolean }): Promise<void> {
   const stopped = stopRequested();
-  preventOrphanedRuntimes();
   // The runtime takes a second to load, which --help should not wait for.
   const { DevSession } = await import('../local/session.ts');
   const session = new DevSession(options);

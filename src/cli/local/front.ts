@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, Socket } from 'node:net';
+import { RUNNER_PATH } from '../../protocol/runner-socket.ts';
 
 const LOOPBACK = '127.0.0.1';
 /** Node's default of 511 would make some of a burst of callers wait a second to connect. The kernel may lower it. */
@@ -7,12 +8,23 @@ const BACKLOG = 4096;
 /** How long a caller may go on uploading after the last byte of its reply was sent. */
 const LINGER_MS = 5000;
 const UPGRADE_STATUS = 'HTTP/1.1 101 ';
+const RUNNER_REQUEST = `GET ${RUNNER_PATH}/`;
 
 /** Shared by all connections: each read is copied out before the next begins. */
 const readBuffer = Buffer.allocUnsafe(64 * 1024);
 
+let writes = 0;
+
+interface Connection {
+  readonly caller: Socket;
+  readonly workerd: WorkerdSocket;
+  isRunner: boolean;
+}
+
 export interface Front {
   url: string;
+  /** Stops listening and cuts the callers, as if they had left. Runners stay, to hear that their runs are cancelled. */
+  cutCalls(): void;
   /** Stops listening and cuts the open connections. */
   stop(): Promise<void>;
 }
@@ -22,11 +34,16 @@ export interface Front {
  * it is over; an ordinary socket would be destroyed by the next write, with the refusal still unread.
  */
 class WorkerdSocket extends Socket {
+  /** Higher for a socket that was written to later. */
+  lastWrite = 0;
+
   override _write(chunk: Buffer, encoding: BufferEncoding, done: () => void): void {
+    this.lastWrite = ++writes;
     super._write(chunk, encoding, () => done());
   }
 
   override _writev(chunks: { chunk: Buffer; encoding: BufferEncoding }[], done: () => void): void {
+    this.lastWrite = ++writes;
     super._writev?.(chunks, () => done());
   }
 }
@@ -40,7 +57,7 @@ function closeAfterLastByte(caller: Socket): void {
   });
 }
 
-function relay(caller: Socket, workerdPort: number): void {
+function relay(caller: Socket, workerdPort: number): Connection {
   let isWebSocket = false;
   const workerd = new WorkerdSocket({
     allowHalfOpen: true,
@@ -57,6 +74,10 @@ function relay(caller: Socket, workerdPort: number): void {
   workerd.setNoDelay().connect(workerdPort, LOOPBACK);
   caller.on('drain', () => workerd.resume());
   caller.pipe(workerd, { end: false });
+  const connection = { caller, workerd, isRunner: false };
+  caller.once('data', (bytes: Buffer) => {
+    connection.isRunner = bytes.toString('latin1', 0, RUNNER_REQUEST.length) === RUNNER_REQUEST;
+  });
 
   // A WebSocket is always being read, so its close is noticed, and a reset could overtake its last frames.
   caller.on('end', () => (isWebSocket ? workerd.end() : caller.destroy()));
@@ -66,6 +87,15 @@ function relay(caller: Socket, workerdPort: number): void {
   workerd.on('close', () => caller.destroyed || closeAfterLastByte(caller));
   // 'close' follows every error.
   for (const socket of [caller, workerd]) socket.on('error', () => {});
+  return connection;
+}
+
+/** The latest request first: one that is still in line would otherwise be given the slot that an earlier one frees. */
+function cut(connections: Connection[]): void {
+  for (const { caller, workerd } of connections.sort((a, b) => b.workerd.lastWrite - a.workerd.lastWrite)) {
+    if (!workerd.destroyed) workerd.resetAndDestroy();
+    caller.destroy();
+  }
 }
 
 /**
@@ -73,21 +103,25 @@ function relay(caller: Socket, workerdPort: number): void {
  * once on a reset, but notices a plain close only when it next writes, which for a silent or waiting call is too late.
  */
 export async function startFront(port: number, workerdPort: number): Promise<Front> {
-  const callers = new Set<Socket>();
+  const connections = new Set<Connection>();
   const server = createServer({ noDelay: true, allowHalfOpen: true }, (caller) => {
-    callers.add(caller);
-    caller.on('close', () => callers.delete(caller));
-    relay(caller, workerdPort);
+    const connection = relay(caller, workerdPort);
+    connections.add(connection);
+    caller.on('close', () => connections.delete(connection));
   });
   await once(server.listen({ port, host: LOOPBACK, backlog: BACKLOG }), 'listening');
   // A connection that could not be accepted, say for want of file descriptors, is no reason to end the others.
   server.on('error', () => {});
   return {
     url: new URL(`http://${LOOPBACK}:${(server.address() as AddressInfo).port}`).origin,
+    cutCalls() {
+      server.close();
+      cut([...connections].filter(({ isRunner }) => !isRunner));
+    },
     stop: () =>
       new Promise((closed) => {
         server.close(() => closed());
-        for (const caller of callers) caller.destroy();
+        for (const { caller } of connections) caller.destroy();
       }),
   };
 }

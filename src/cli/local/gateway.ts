@@ -3,6 +3,7 @@ import { createServer } from 'node:net';
 import { CliError, hasCode, reasonOf } from '../errors.ts';
 import { type Gateway, gatewayAt } from '../gateway.ts';
 import { type Runtime, startRuntime } from './runtime.ts';
+import { recordsSettled } from './settling.ts';
 import type { DevState } from './state.ts';
 
 async function requireFreePort(port: number): Promise<void> {
@@ -35,6 +36,8 @@ export class LocalGateway {
   #port: number;
   #secrets: Record<string, string> = {};
   #runtime: Runtime | undefined;
+  #startedAt = new Date();
+  #callsEnded: Promise<void> | undefined;
 
   constructor(state: DevState, port: number, onLog: (level: string, message: string) => void) {
     this.#state = state;
@@ -60,6 +63,7 @@ export class LocalGateway {
     await requireFreePort(this.#port);
     const { IOP_READ_TOKEN } = process.env;
     const tokens = { IOP_ADMIN_TOKEN: this.#state.saved.admin_token, ...(IOP_READ_TOKEN && { IOP_READ_TOKEN }) };
+    this.#startedAt = new Date();
     this.#runtime = await startRuntime({
       port: this.#port,
       stateDir: this.#state.dataDir,
@@ -72,8 +76,20 @@ export class LocalGateway {
     this.#secrets = secrets;
   }
 
+  /** Takes no more calls, ends the open ones, and waits until their records say what they used. */
+  async endCalls(): Promise<void> {
+    if (!this.#runtime) return;
+    if (!this.#callsEnded) {
+      this.#runtime.cutCalls();
+      this.#callsEnded = recordsSettled(this.#runtime.directUrl, this.#state.saved.admin_token, this.#startedAt);
+    }
+    await this.#callsEnded;
+  }
+
   async stop(): Promise<void> {
+    await this.endCalls();
     await this.#runtime?.stop();
     this.#runtime = undefined;
+    this.#callsEnded = undefined;
   }
 }

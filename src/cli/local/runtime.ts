@@ -4,6 +4,7 @@ import { unstable_getMiniflareWorkerOptions } from 'wrangler';
 import { packageRoot } from '../package-root.ts';
 import { startFront } from './front.ts';
 import { withoutNewSignalHandlers } from './signals.ts';
+import { confineWorkerd } from './workerd-process.ts';
 
 export interface RuntimeOptions {
   /** 0 picks a free port. */
@@ -14,7 +15,7 @@ export interface RuntimeOptions {
   /** Secrets and plain variables, by binding name. */
   secrets: Record<string, string>;
   onLog?: (level: string, message: string) => void;
-  /** The caller stops the runtime on SIGINT and SIGTERM itself; otherwise they end the process at once. */
+  /** The caller stops the runtime on SIGINT, SIGTERM and SIGHUP itself; otherwise they end the process at once. */
   handlesSignals?: boolean;
   /** Changes the runtime's configuration before it starts; the gateway is the first worker. */
   customize?: (workers: V4WorkerOptions[], shared: Partial<V4MiniflareOptions>) => void;
@@ -22,7 +23,11 @@ export interface RuntimeOptions {
 
 export interface Runtime {
   url: string;
+  /** workerd's own socket, behind any front. */
+  directUrl: string;
   miniflare: Miniflare;
+  /** Has the front take no more calls, and end those that are open. */
+  cutCalls(): void;
   stop(): Promise<void>;
 }
 
@@ -51,13 +56,15 @@ export async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
     handleStructuredLogs: ({ level, message }) => options.onLog?.(level, message),
   };
   options.customize?.(workers, shared);
+  confineWorkerd({ ownGroup: options.handlesSignals === true });
   const create = (): Miniflare => new Miniflare(convertV4MiniflareOptions({ ...shared, workers }));
   const miniflare = options.handlesSignals ? withoutNewSignalHandlers(create) : create();
   try {
     const direct = await miniflare.unsafeGetDirectURL('iop');
     const front = options.front ? await startFront(options.port, Number(direct.port)) : undefined;
     const stop = (): Promise<void> => miniflare.dispose().finally(front?.stop);
-    return { url: front?.url ?? direct.origin, miniflare, stop };
+    const cutCalls = (): void => front?.cutCalls();
+    return { url: front?.url ?? direct.origin, directUrl: direct.origin, miniflare, cutCalls, stop };
   } catch (error) {
     await miniflare.dispose().catch(() => {});
     throw error;

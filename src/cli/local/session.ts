@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Catalog } from '../../protocol/catalog.ts';
 import { RunnerConfig } from '../../runner/index.ts';
 import { CATALOG_FILE, catalogSecrets, RUNNER_FILE, readCatalog, runnerServed, summarize } from '../catalog/file.ts';
@@ -16,8 +15,6 @@ import { printWorkerLog } from './request-log.ts';
 import type { RunningDev } from './running.ts';
 import { DevState } from './state.ts';
 import { watchSaves } from './watch.ts';
-
-const SETTLE_WAIT_MS = 1000;
 
 export interface DevOptions {
   config?: string;
@@ -41,10 +38,10 @@ export class DevSession {
   readonly #state: DevState;
   readonly #worker: LocalGateway;
   readonly #runner = new DevRunner();
-  #gateway: Gateway | undefined;
   #source: Served['source'] | undefined;
   #demo: DemoProvider | undefined;
   #stopWatching: (() => void) | undefined;
+  #isStopping = false;
   /** Starting, reloading and stopping take turns. */
   #turn: Promise<unknown> = Promise.resolve();
 
@@ -70,12 +67,16 @@ export class DevSession {
   }
 
   async stop(): Promise<void> {
+    this.#isStopping = true;
     this.#stopWatching?.();
+    // Before the runner goes, or the calls that it was serving would fail over to other providers.
+    await this.#worker.endCalls();
     // A start that is waiting for the runner would otherwise never give up its turn.
     await this.#runner.stop();
     await this.#inTurn(async () => {
+      // A start or a reload that was under way may have brought both back.
+      await this.#worker.endCalls();
       await this.#runner.stop();
-      await Promise.race([this.#recordsSettled().catch(() => {}), sleep(SETTLE_WAIT_MS, undefined, { ref: false })]);
       await this.#worker.stop();
       this.#demo?.stop();
     });
@@ -108,7 +109,6 @@ export class DevSession {
 
   async #serve({ source, catalog, runnerConfig }: Served): Promise<Gateway> {
     const gateway = await this.#worker.provide(catalogSecrets(catalog));
-    this.#gateway = gateway;
     if (source !== 'applied') this.#state.save({ catalog_version: (await publish(gateway, catalog)).version });
     this.#source = source;
     const providers = runnerServed(catalog);
@@ -128,14 +128,9 @@ export class DevSession {
       const { catalog_version } = this.#state.saved;
       note(`Applied ${this.catalogFile} as version ${catalog_version}: ${summarize(served.catalog)}.`, 'green');
     } catch (error) {
+      if (this.#isStopping) return;
       printError(error);
       if (this.#state.saved.catalog_version === before) note('Still serving the last good catalog.');
     }
-  }
-
-  /** A record is written just after its reply ends, so a stop that follows a call closely would leave it open. */
-  async #recordsSettled(): Promise<void> {
-    const query = { outcome: 'running', limit: 1 } as const;
-    while ((await this.#gateway?.call('listRequests', { query }))?.records.length) await sleep(25);
   }
 }

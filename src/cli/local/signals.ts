@@ -1,13 +1,15 @@
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+/** One Ctrl-C arrives twice when a wrapper, such as npm, passes on the signal that the whole group was sent. */
+const ECHO_MS = 1000;
 
-/** Resolves on the first signal to stop. A second one exits at once. */
+/** Resolves on the first signal to stop. A later one exits at once, unless it only says that the terminal has gone. */
 export function stopRequested(): Promise<void> {
   return new Promise((resolve) => {
-    let requested = false;
+    let requestedMs: number | undefined;
     for (const signal of STOP_SIGNALS) {
       process.on(signal, () => {
-        if (requested) process.exit(1);
-        requested = true;
+        requestedMs ??= performance.now();
+        if (signal !== 'SIGHUP' && performance.now() - requestedMs > ECHO_MS) process.exit(1);
         resolve();
       });
     }

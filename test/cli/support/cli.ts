@@ -48,9 +48,9 @@ export function copyOfProject() {
 }
 
 /** Starts a program with none of the developer's own settings. The result can be awaited, and read while it runs. */
-export function run(file, args, { cwd = folder(), env, input = '' } = {}) {
+export function run(file, args, { cwd = folder(), env, input = '', detached = false } = {}) {
   const { PATH, HOME, TMPDIR } = process.env;
-  const options = { cwd, env: { PATH, HOME, TMPDIR, TZ: 'UTC', ...env }, extendEnv: false, reject: false };
+  const options = { cwd, env: { PATH, HOME, TMPDIR, TZ: 'UTC', ...env }, extendEnv: false, reject: false, detached };
   const child = execa(file, args, input === null ? options : { ...options, input });
   children.push(child);
   const seen = { stdout: '', stderr: '', exited: false };
