@@ -3,7 +3,7 @@ import childProcess, { type ChildProcess, type SpawnOptions } from 'node:child_p
 /**
  * What workerd needs in order to load, find hosts, trust certificates and keep temporary files. It obeys other
  * variables too, and its releases add more: OTEL_EXPORTER_OTLP_ENDPOINT sends out traces with URLs and SQL,
- * WORKERD_OTEL keeps them on disk, and WORKERD_CLUSTER_BUCKET moves the objects to a bucket.
+ * WORKERD_OTEL stops it from starting, and WORKERD_CLUSTER_BUCKET names a bucket for a cluster's state.
  */
 const INHERITED =
   /^(PATH|HOME|TZ|FORCE_COLOR|SYSTEMROOT|TE?MP|(SQLITE_)?TMPDIR|SSL_CERT_(FILE|DIR)|(DY|NIX_)?LD_LIBRARY_PATH|NIX_LD|RES_OPTIONS|LOCALDOMAIN|HOSTALIASES)$/i;
