@@ -20,6 +20,36 @@ const SECRETS = [
   ['+82 (10) 9876-5432', '987'],
   ['Qx7Lm2Vb9Rt4Yh6Nk8WzQx7Lm2Vb9', 'Qx7'],
   ['known-to-us', 'known'],
+  ...[
+    ...[
+      '비밀번호: Qx7',
+      '비밀번호는 Qx7입니다',
+      '비번=Qx7',
+      '密码：Qx7',
+      'パスワードはQx7',
+      'Пароль: Qx7',
+      'Contraseña: Qx7',
+    ],
+    ...[
+      '**Password:** Qx7',
+      '**Password**: `a Qx7`',
+      '__Token:__ Qx7',
+      'Password:\nQx7',
+      'password: a&Qx7',
+      'PIN: Qx7',
+    ],
+    ...['DB_PASS=Qx7', 'dbPass := "Qx7"', 'PASSWORD_PROD=Qx7', 'STRIPE_KEY=Qx7', 'SECRET_KEY_BASE=Qx7', 'pw=Qx7'],
+    ...['--password Qx7', '--db-pass "a Qx7"', '--api-key Qx7', 'mysql -u root -pQx7', 'sshpass -p Qx7'],
+    ...['-u admin:Qx7', "--user 'admin:Qx7'", 'postgres://app:a@Qx7@db/main', 'Cookie: a=1; sid=Qx7'],
+    ...['"pass":"Qx7"', '"pass":"a\\"Qx7"', "'password' => 'Qx7'", '<password>Qx7</password>', "env['TOKEN'] = 'Qx7'"],
+    ...['Qx7%40example.com', 'Qx7＠example.com', "Qx7'neil@example.com", 'Qx7@회사.한국'],
+  ].map((text) => [text, 'Qx7']),
+  ['900102 - 2345671', '9001'],
+  ['900102–2345671', '9001'],
+  ['900102-2******', '9001'],
+  ['９００１０２－２３４５６７１', '９００１'],
+  ['홍길동@example.com', '홍길'],
+  ['josé@example.com', 'jos'],
 ];
 
 test('no part of a secret is left, wherever the cut falls', async () => {
@@ -51,6 +81,7 @@ test.each([
   'Summarise the task-manager notes from 2027-01-02, in 300 words.',
   '서울의 날씨는 어떤가요?',
   'def max_tokens(n): return n * 2',
+  'mkdir -p out && sort -u names; bypass: none, spin: 3',
 ])('ordinary text is kept: %s', (text) => {
   expect(preview(text, [])).toBe(text);
 });
