@@ -12,13 +12,16 @@ function catalog(provider) {
 
 /**
  * Gives a suite a gateway with the priced model `m`, its scripted provider and a browser, and fails any test in
- * which a page that `open` made had a fault.
+ * which a page that `open` made had a fault. `settings` are added to the catalog.
  */
-export function consoleSuite() {
+export function consoleSuite(settings = {}) {
   // A browser beside workerd is slow on a small, busy machine.
   vi.setConfig({ testTimeout: 90_000 });
   const pages = [];
-  const suite = useGateway({ catalog, secrets: { IOP_READ_TOKEN: READ_TOKEN } });
+  const suite = useGateway({
+    catalog: (provider) => ({ ...catalog(provider), ...settings }),
+    secrets: { IOP_READ_TOKEN: READ_TOKEN },
+  });
   suite.open = async (hash, options) => {
     pages.push(await openConsole(suite.browser, suite.gateway, { hash, ...options }));
     return pages.at(-1);

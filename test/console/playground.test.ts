@@ -40,7 +40,7 @@ describe.skipIf(noChromium)('the playground', () => {
     await textOf(lastReply(page)).toMatch(/and last .*7 in, 3 out/);
 
     await page.getByRole('link', { name: 'Open the record' }).click();
-    await textOf(page.getByRole('dialog')).toMatch(/playground-.*Hello there/);
+    await textOf(page.getByRole('dialog')).toMatch(/playground-.*user «11 latin»/);
     await page.goBack();
     await textOf(lastReply(page)).toContain('and last');
     const { keys } = await suite.gateway.admin.call('listKeys');

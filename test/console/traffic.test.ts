@@ -10,7 +10,8 @@ const callingTools = (content, ...tool_calls) =>
   replyJson(completion('', { choices: [{ index: 0, message: { content, tool_calls }, finish_reason: 'tool_calls' }] }));
 
 describe.skipIf(noChromium)('traffic in the console', () => {
-  const suite = consoleSuite();
+  // Rows are found by their prompts.
+  const suite = consoleSuite({ preview: 'text' });
   const send = async (content, fields, options) =>
     suite.gateway.recordOf(await suite.gateway.chat('m', said(content, fields), options));
 

@@ -35,7 +35,7 @@ test.each(EVERY_WAY)('%s (stream: %s) goes through a runner and leaves one whole
     attempts: [{ provider: 'office', status: 200 }],
     metadata: { task_id: 't1' },
     usage: { total_tokens: { value: 10, source: 'provider_reported' } },
-    preview: { request: 'hi', response: 'hello' },
+    preview: { request: `${path === 'responses' ? 'input' : 'user'} «2 latin»`, response: '«5 latin»' },
   });
 });
 

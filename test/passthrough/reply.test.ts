@@ -49,10 +49,10 @@ describe('the reply is kept', () => {
     const reply = await stream('m');
     expect(reply).toMatchObject({ bytes, complete: true });
     const record = await t.gateway.recordOf(reply);
-    expect(record).toMatchObject({ outcome: 'ok', preview: { response: '한🌍' } });
+    expect(record).toMatchObject({ outcome: 'ok', preview: { response: '«3 hangul+emoji»' } });
     expect(record.parse_errors).toMatchObject([
       { verdict: 'not_an_event' },
-      { verdict: 'invalid_json', length: 5, preview: '{oops' },
+      { verdict: 'invalid_json', length: 5, preview: '{«4 latin»' },
     ]);
   });
 

@@ -124,7 +124,7 @@ test('an unstreamed run whose backend breaks off halfway is served whole by anot
   const reply = await pool.ask();
   expect(servedBy(reply)).toBe('gpu');
   expect(await pool.gateway.recordOf(reply)).toMatchObject({
-    preview: { response: 'gpu' },
+    preview: { response: '«3 latin»' },
     usage: { total_tokens: { value: 10 } },
   });
 });

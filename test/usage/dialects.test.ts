@@ -3,7 +3,9 @@ import { capture } from '../support/captures.ts';
 import { catalogFor, chunk, completion, DONE, data, replyJson, replyStream, USAGE } from '../support/provider.ts';
 import { useGateway } from '../support/suite.ts';
 
-const t = useGateway({ catalog: (provider) => catalogFor(provider, { price: { input: 0.1, output: 0.3 } }) });
+const t = useGateway({
+  catalog: (provider) => ({ ...catalogFor(provider, { price: { input: 0.1, output: 0.3 } }), preview: 'text' }),
+});
 
 const reported = (value) => ({ value, source: 'provider_reported' });
 const estimated = { value: expect.toSatisfy((value) => value > 0), source: 'estimated' };

@@ -6,7 +6,10 @@ import { useGateway } from '../support/suite.ts';
 
 const PROVIDER_KEY = 'plainCANARYword';
 const settings = { api_key_secret: 'GPU_KEY' };
-const t = useGateway({ secrets: { GPU_KEY: PROVIDER_KEY }, catalog: (provider) => catalogFor(provider, {}, settings) });
+const t = useGateway({
+  secrets: { GPU_KEY: PROVIDER_KEY },
+  catalog: (provider) => ({ ...catalogFor(provider, {}, settings), preview: 'text' }),
+});
 
 const FILLER = 'Nothing secret here. '.repeat(10);
 const say = async (content, fields, options) =>
@@ -23,6 +26,25 @@ test('previews are redacted, even where a secret is split across chunks', async 
   const { preview } = await say(`Card 4111 1111 1111 1111, key ${t.gateway.key}. ${FILLER} CANARY`);
   expect(preview.response).toBe('Use [secret] or mail [email]');
   expect(preview.request).toBe(`Card [number], key [secret]. ${FILLER}`.slice(0, 160));
+});
+
+test.each([
+  ['비밀번호: CANARY', '비밀번호: [secret]'],
+  ['**Password:** CANARY', '**Password:** [secret]'],
+  ['DB_PASS=CANARY', 'DB_PASS=[secret]'],
+  ['psql --password CANARY', 'psql --password [secret]'],
+  ['curl -u admin:CANARY', 'curl -u admin:[secret]'],
+  ['{"pass":"CANARY"}', '{"pass":[secret]}'],
+  ['900102 - 2345671', '[number]'],
+  ['홍길동@example.com', '[email]'],
+])('%s is masked in a prompt and in a reply', async (text, masked) => {
+  t.provider.reply = replyJson(completion(text));
+  expect((await say(text)).preview).toEqual({ request: masked, response: masked });
+});
+
+test('an error that quotes the end of a long prompt keeps no more of it than a preview would', async () => {
+  t.provider.reply = replyJson({ error: { message: 'Invalid text: CANARY here' } }, 400);
+  expect((await say(`${FILLER} CANARY here`)).error.message).toBe('Invalid text: «11 latin»');
 });
 
 test('tool calls are kept as a verdict, a length, a keyed hash and a preview', async () => {

@@ -21,7 +21,7 @@ export class TextTrace {
     this.#text += piece;
     if (this.length <= MAX_CHECKED_LENGTH) return;
     this.#overflow = this.#hmac();
-    this.#text = this.head;
+    this.#text = this.#text.slice(0, PREVIEW_SOURCE_LENGTH);
   }
 
   /** Keyed, so that a short text cannot be found by guessing. */
@@ -29,8 +29,9 @@ export class TextTrace {
     return hmacSha256(traceKey()).update(this.#text);
   }
 
+  /** All of the text, so that a preview can show how it ends; of one too long to check, only its start. */
   get head(): string {
-    return this.#text.slice(0, PREVIEW_SOURCE_LENGTH);
+    return this.#text;
   }
 
   /** Call once, after the last piece. */

@@ -1,0 +1,123 @@
+import { readFileSync } from 'node:fs';
+import * as fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { JsonDocument } from '../../src/worker/json/document.ts';
+import { Redactor } from '../../src/worker/observe/redactor.ts';
+import { privateWord, QUOTINGS } from '../support/private-words.ts';
+
+function redactorFor(body) {
+  const redactor = new Redactor(true);
+  redactor.request({ json: new JsonDocument(Buffer.from(JSON.stringify(body))) });
+  return redactor;
+}
+const kept = (message, prompt, output = '') => redactorFor({ model: 'm', prompt }).providerError(message, output);
+
+/** Recorded from llama-server, Ollama and vLLM, each quoting "Zorblat has quixotitis 홍길동 earns 73519". */
+const RECORDED = readFileSync(new URL('../fixtures/engine-errors.jsonl', import.meta.url), 'utf8')
+  .trim()
+  .split('\n')
+  .map((line) => JSON.parse(line));
+
+test.each(RECORDED)('a real error of $engine keeps its first words and no quote (%#)', ({ request, message }) => {
+  for (const redactor of [redactorFor(request), new Redactor(true)]) {
+    const text = redactor.providerError(message, '');
+    expect(text).not.toMatch(/Zorb|has qui|titis|홍|earns|7351/);
+    expect(text.slice(0, 14)).toBe(message.slice(0, 14));
+  }
+});
+
+const TOO_LONG = "This model's maximum context length is 32768 tokens. However, your request has 243019 input tokens.";
+
+test.each([
+  ['shares its words', 'The context of this request is the length of your model, at maximum. '.repeat(3000)],
+  ['is too large to search', 'x'.repeat(2_000_000)],
+])('an error stays readable when the prompt %s', (_, prompt) => {
+  expect(kept(TOO_LONG, prompt)).toBe(TOO_LONG);
+});
+
+test.each([
+  ['rare words of its own', 'Flux capacitor misaligned in shard 7', 'hi', 'Flux capacitor misaligned in shard 7'],
+  ['its own language', '余额不足: 我有糖尿病', '医生说我有糖尿病了', '余额不足: «5 han»'],
+  ['no phrase of common words', 'Bad text: you will not be long', 'so you will not be long', 'Bad text: «20 latin»'],
+  ['no short string of common words', 'Bad text: not now', 'not now', 'Bad text: «7 latin»'],
+  ["no figure of the prompt's", 'Bad text: 5000 tokens', 'I own 5000 tokens.', 'Bad text: «11 latin+digits»'],
+  ['no number that is an argument', 'Bad value 73519', [{ salary: 73519 }], 'Bad value «5 digits»'],
+  ["a field's name", "Unknown field 'salary'", [{ salary: 1 }], "Unknown field 'salary'"],
+  ['no garbled text', 'Bad text: Ã©', 'é', 'Bad text: «2 latin»'],
+])('an error keeps %s', (_, message, prompt, text) => {
+  expect(kept(message, prompt)).toBe(text);
+});
+
+test.each([
+  ['Failed to parse input at pos 3: Take two pills', 'Failed to parse input at pos 3: «14 latin»'],
+  [
+    `error parsing tool call: raw='{"city":"Oslo"', err=unexpected end of JSON input`,
+    'error parsing tool call: raw={"city":"«4 latin»", unexpected end of JSON input',
+  ],
+  ['No tool "Oslo" in <think>Take two', 'No tool "«4 latin»" in <think>«8 latin»'],
+  [
+    '{"detail":[{"type":"missing","loc":["body","n"],"msg":"Field required","input":"Oslo"}]}',
+    'body.n: Field required',
+  ],
+  ['Ollama: {"error":{"code":500,"message":"out of memory","seen":"Oslo"}}', 'Ollama: out of memory'],
+])('output that the gateway never saw is shaped: %s', (message, text) => {
+  expect(kept(message, 'hi')).toBe(text);
+});
+
+test('where the provider holds earlier turns, only the vocabulary stays', () => {
+  const redactor = redactorFor({ input: 'hi', previous_response_id: 'resp_1' });
+  expect(redactor.providerError('Invalid item: Oslo is not far', '')).toBe('Invalid item: «15 latin»');
+});
+
+test('no quoted word is left, however it is spelled and whatever is still at hand', async () => {
+  const text = fc.array(privateWord, { minLength: 1, maxLength: 5 }).map((words) => words.join(' '));
+  const place = fc.constantFrom('prompt', 'output', 'released prompt', 'long output');
+  await fc.assert(
+    fc.property(text, fc.constantFrom(...QUOTINGS), place, (quoted, quote, where) => {
+      const prompt = { prompt: `Well, ${quoted}.`, 'released prompt': quoted.padEnd(5000) }[where] ?? 'hi';
+      const redactor = redactorFor({ prompt });
+      redactor.releaseBody();
+      const output = { output: quoted, 'long output': null }[where];
+      const shown = redactor.providerError(`Cannot handle ${quote(quoted)} in it`, output === undefined ? '' : output);
+      expect(shown.replace(/«.*?»/g, '')).toMatch(/^Cannot handle (?:\W|content|b|number|secret)*(?: in it)?$/);
+      expect(shown).not.toMatch(/[^\p{ASCII}«»]/u);
+    }),
+    { seed: 21, numRuns: 2000 },
+  );
+});
+
+test('any message gives a short, well-formed text', async () => {
+  const marks = fc.constantFrom(
+    '"',
+    "'",
+    '{',
+    '[',
+    ' ',
+    '\\u',
+    '\\U000fffff',
+    '%e2',
+    '&#999999;',
+    'raw=',
+    '<s>',
+    '"error":',
+  );
+  const message = fc.array(fc.oneof(marks, fc.string({ unit: 'binary' })), { maxLength: 200, size: 'max' });
+  await fc.assert(
+    fc.property(message, (pieces) => {
+      const redactor = redactorFor({ prompt: pieces[0] });
+      const text = pieces.join('');
+      for (const shown of [redactor.providerError(text, ''), redactor.ownError(text), redactor.code(text, '')]) {
+        expect(shown.length <= 160 && shown.isWellFormed()).toBe(true);
+      }
+    }),
+    { seed: 22, numRuns: 300 },
+  );
+});
+
+test('codes and names stay, unless they carry text', () => {
+  const redactor = redactorFor({ prompt: 'I have asthma' });
+  const codes = ['stop', 'BadRequestError', 'Bad Request', '429', 'recitation', 'bad_asthma'];
+  expect(codes.map((code) => redactor.code(code, ''))).toEqual([...codes.slice(0, -1), 'bad_«6 latin»']);
+  const names = ['mcp__files.read', 'find{"q":"asthma"}'];
+  expect(names.map((name) => redactor.name(name))).toEqual([names[0], '«4 latin»{"q":"«6 latin»"}']);
+});
