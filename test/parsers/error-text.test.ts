@@ -114,6 +114,18 @@ test('any message gives a short, well-formed text', async () => {
   );
 });
 
+test.each([
+  ['backslashes', '\\'.repeat(250_000)],
+  ['accents', '\u0301\u0323'.repeat(120_000)],
+  ['percent escapes', '%41'.repeat(170_000)],
+  ['strings', Array(120_000).fill('a')],
+  ['near misses', 'the a '.repeat(80_000)],
+])('an error costs little, though the prompt is all %s', (_, prompt) => {
+  const before = process.cpuUsage();
+  expect(kept(`Failed: ${'the a of '.repeat(200)}`, prompt)).toMatch(/^Failed: /);
+  expect(process.cpuUsage(before).user / 1000).toBeLessThan(2000);
+});
+
 test('codes and names stay, unless they carry text', () => {
   const redactor = redactorFor({ prompt: 'I have asthma' });
   const codes = ['stop', 'BadRequestError', 'Bad Request', '429', 'recitation', 'bad_asthma'];

@@ -16,7 +16,8 @@ const MAX_SHORT_STRING_LENGTH = 48;
 /** ASCII letters, digits, letters of any other script, or one other symbol. */
 export const WORD = /[A-Za-z]+|\d+|(?:(?![A-Za-z])[\p{L}\p{M}])+|[^\p{ASCII}\s]/gu;
 
-const ESCAPES = /\\+(?:u([\da-f]{4})|U(000[\da-f]{5})|[nrt])|&#(x[\da-f]{1,5}|\d{1,6});|((?:(?:%|\\+x)[\da-f]{2})+)/gi;
+const ESCAPES =
+  /\\{1,8}(?:u([\da-f]{4})|U(000[\da-f]{5})|[nrt])|&#(x[\da-f]{1,5}|\d{1,6});|((?:(?:%|\\{1,8}x)[\da-f]{2})+)/gi;
 
 /** Undoes the ways in which JSON, Python, URLs and HTML spell characters. */
 export function unescaped(text: string): string {
@@ -27,8 +28,12 @@ export function unescaped(text: string): string {
   });
 }
 
+/** Normalizing sorts a letter's accents, in time that grows with the square of their number. */
+const PILED_ACCENTS = /[\p{M}\uff9e\uff9f]{16,}/gu;
+
 /** One spelling for every case and form of a word. */
-export const folded = (text: string): string => text.normalize('NFKC').toLowerCase().replaceAll('ς', 'σ');
+export const folded = (text: string): string =>
+  text.replace(PILED_ACCENTS, '').normalize('NFKC').toLowerCase().replaceAll('ς', 'σ');
 
 /** Parts the strings of a request from each other, so that no phrase runs across two. */
 const EDGE = '\0';
