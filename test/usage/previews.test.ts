@@ -57,6 +57,23 @@ describe('on passthrough', () => {
     expect((await recordOf()).preview.response).toBe('«10000 latin»</think>«3 latin»');
   });
 
+  test('a stray tag shows far into a streamed reply', async () => {
+    const pieces = [...Array(20).fill('word '.repeat(100)), '</th', 'ink>Yes'];
+    t.provider.reply = replyStream(...pieces.map((content) => chunk({ content })));
+    expect((await recordOf({ stream: true })).preview.response).toBe('«10000 latin»</think>«3 latin»');
+  });
+
+  test("a code, a finish reason, a tool's name and an unknown model carry no text", async () => {
+    const garbled = { tool_calls: [{ function: { name: 'save{"who":"Mina"}' } }] };
+    t.provider.reply = replyStream(chunk(garbled, 'stop: asthma'), data({ error: { code: 'bad_asthma' } }));
+    expect(await recordOf({ stream: true, messages: [user(DIAGNOSIS)] })).toMatchObject({
+      finish_reason: 'stop: «6 latin»',
+      error: { code: 'bad_«6 latin»' },
+      tool_calls: [{ name: '«4 latin»{"who":"«4 latin»"}' }],
+    });
+    expect(JSON.stringify(await recordOf({ model: DIAGNOSIS }))).not.toContain('asthma');
+  });
+
   test('a long tool call shows where it was cut', async () => {
     const rows = Array(200).fill({ name: DIAGNOSIS, age: 41 });
     const cut = JSON.stringify({ rows, note: 'It ends here' }).slice(0, -6);
@@ -118,6 +135,11 @@ describe('through a runner', () => {
   ])("a backend's error keeps only its own words: %s", async (error, message) => {
     rig.ollama.reply = replyJson({ error }, 500);
     expect((await recordOf(DIAGNOSIS)).error.message).toBe(message);
+  });
+
+  test("a backend's error is compared with a long prompt too", async () => {
+    rig.ollama.reply = replyJson({ error: `Gremlins ate ${DIAGNOSIS}` }, 500);
+    expect((await recordOf(DIAGNOSIS.padEnd(50_000))).error.message).toBe('Ollama: Gremlins ate «15 latin»');
   });
 
   test.each([

@@ -109,6 +109,7 @@ function usageEvent(usage: Usage = {}): RunEventOf<'usage'> {
     type: 'usage',
     input: fresh === undefined ? undefined : fresh + (cached ?? 0) + (usage.cache_creation_input_tokens ?? 0),
     cached,
+    cacheWrite: usage.cache_creation_input_tokens ?? undefined,
     output: usage.output_tokens ?? undefined,
     // Claude Code fills in 0 when the API gave no figure.
     reasoning: usage.output_tokens_details?.thinking_tokens || undefined,

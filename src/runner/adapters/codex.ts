@@ -42,6 +42,7 @@ const Line = z.discriminatedUnion('type', [
       .object({
         input_tokens: z.int(),
         cached_input_tokens: z.int(),
+        cache_write_input_tokens: z.int(),
         output_tokens: z.int(),
         reasoning_output_tokens: z.int(),
       })
@@ -92,6 +93,7 @@ async function* answer(backend: CodexBackend, task: GenerateTask, signal: AbortS
         input: input_tokens,
         output: output_tokens,
         cached: cached_input_tokens,
+        cacheWrite: line.usage?.cache_write_input_tokens,
         reasoning: reasoning_output_tokens,
       };
       yield { type: 'text', delta: last };

@@ -6,8 +6,7 @@ import { type FanOut, ONE_REPLY } from '../usage/fan-out.ts';
 import { type Reckoning, UsageReports } from '../usage/reports.ts';
 import { TokenTally } from './estimate.ts';
 import type { PromptEstimate } from './prompt.ts';
-import { PREVIEW_SOURCE_LENGTH } from './redact.ts';
-import { MAX_LABEL_LENGTH, type Redactor } from './redactor.ts';
+import type { PreviewDraft, Redactor } from './redactor.ts';
 import { TextTrace } from './trace.ts';
 
 const MAX_TOOL_CALLS = 64;
@@ -43,8 +42,7 @@ export class ReplyNotes {
   readonly #reasoning = new TokenTally();
   #toolCalls: Map<number | string, ToolCall> | undefined;
   #parseErrors: ParseErrorTrace[] = [];
-  #head = '';
-  #textLength = 0;
+  #preview: PreviewDraft | undefined;
   #began = false;
   #error: LedgerRecord['error'] = null;
 
@@ -86,9 +84,9 @@ export class ReplyNotes {
   text(delta: string, choice = 0): void {
     this.reports.output(choice, delta.length);
     this.#output.add(delta);
-    if (choice !== 0) return;
-    if (this.#head.length < PREVIEW_SOURCE_LENGTH) this.#head += delta;
-    this.#textLength += delta.length;
+    if (choice !== 0 || !delta) return;
+    this.#preview ??= this.#redactor.draft();
+    this.#preview.add(delta);
   }
 
   reasoning(delta: string, choice = 0): void {
@@ -138,7 +136,7 @@ export class ReplyNotes {
     if (this.#error) return;
     const texts = [this.#output.whole, this.#reasoning.whole];
     const output = texts.includes(null) ? null : texts.join(' ');
-    this.#error = { code: this.#redactor.label(code), message: this.#redactor.providerError(message, output) };
+    this.#error = { code: this.#redactor.code(code, output), message: this.#redactor.providerError(message, output) };
   }
 
   get providerFailed(): boolean {
@@ -195,13 +193,13 @@ export class ReplyNotes {
   }
 
   responsePreview(): string | null {
-    return this.#redactor.text(this.#head, this.#textLength);
+    return this.#preview?.finish() || null;
   }
 
   summary(): Pick<LedgerRecord, 'usage' | 'finish_reason' | 'parse_errors' | 'error' | 'tool_calls'> {
     return {
       usage: this.currentUsage(),
-      finish_reason: this.finishReason?.slice(0, MAX_LABEL_LENGTH) ?? null,
+      finish_reason: this.finishReason && this.#redactor.code(this.finishReason, this.#output.whole),
       parse_errors: this.#parseErrors,
       error: this.#error,
       tool_calls: this.#toolCalls ? Array.from(this.#toolCalls.values(), (call) => this.#traceOf(call)) : [],
@@ -210,7 +208,7 @@ export class ReplyNotes {
 
   #traceOf({ name, freeText, arguments: trace }: ToolCall): ToolCallTrace {
     return {
-      name: this.#redactor.label(name),
+      name: this.#redactor.name(name),
       arguments_length: trace.length,
       arguments_hash: trace.hash(),
       valid_json: freeText ? null : trace.isJson(),

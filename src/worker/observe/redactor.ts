@@ -9,7 +9,7 @@ import { maskCredentials, PREVIEW_SOURCE_LENGTH, preview } from './redact.ts';
 import { shapeOfRequest } from './request-shape.ts';
 import { inAll, Shape, shapeOf } from './shape.ts';
 
-export const MAX_LABEL_LENGTH = 64;
+const MAX_LABEL_LENGTH = 64;
 /** A body up to this size is kept through a streamed reply, to tell what an error in that stream quotes. */
 const MAX_KEPT_BODY_BYTES = 4096;
 /** These need no check, which spares nearly every reply one. */

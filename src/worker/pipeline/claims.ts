@@ -1,6 +1,5 @@
 // A caller may choose the id under which a provider stores something. The first key to name an id owns it.
 import type { OpenAiProvider } from '../../protocol/catalog.ts';
-import { MIB, readStart } from '../bytes.ts';
 import { sicknessOf } from '../capacity/outages.ts';
 import type { Target } from '../catalog/route.ts';
 import { GatewayError, overloaded } from '../errors.ts';
@@ -8,8 +7,7 @@ import { findStored, rememberStored } from '../ledger/client.ts';
 import { knownDrains, knownHealth } from '../ledger/notices.ts';
 import type { StoredTarget } from '../ledger/types.ts';
 import { probeTimeoutMs } from '../providers/probe.ts';
-import { callProvider, credentialHeaders } from '../providers/transport.ts';
-import { withTimeout } from '../timeout.ts';
+import { fetchStoredResponse } from '../providers/stored-response.ts';
 import type { Exchange } from './exchange.ts';
 
 /** vLLM and SGLang give back only a response whose id is of this form. */
@@ -33,17 +31,16 @@ async function ownedAt(exchange: Exchange, id: string): Promise<StoredTarget | u
 }
 
 /** Undefined if the provider could not say. */
-function hasResponse({ env }: Exchange, target: Target<OpenAiProvider>, id: string): Promise<boolean | undefined> {
+async function hasResponse(
+  { env }: Exchange,
+  target: Target<OpenAiProvider>,
+  id: string,
+): Promise<boolean | undefined> {
   const { providerName, provider } = target;
-  const path = `responses/${id}`;
-  return withTimeout(probeTimeoutMs(provider), async (signal) => {
-    const headers = credentialHeaders(env, providerName, provider, path);
-    const reply = await callProvider(env, providerName, provider, { method: 'GET', path, headers, body: null, signal });
-    const start = await readStart(reply, MIB);
-    if (reply.status === 429 || (reply.status >= 500 && reply.status !== 501)) return undefined;
-    // Some servers answer 200 on any path.
-    return reply.ok && start.includes(`"${id}"`);
-  }).catch(() => undefined);
+  const reply = await fetchStoredResponse(env, providerName, provider, id, probeTimeoutMs(provider));
+  if (!reply || reply.status === 429 || (reply.status >= 500 && reply.status !== 501)) return undefined;
+  // Some servers answer 200 on any path.
+  return reply.status < 300 && reply.body.includes(`"${id}"`);
 }
 
 /** Those that are open and well come first, since a request that is tied to one target cannot fail over. */

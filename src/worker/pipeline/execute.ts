@@ -66,7 +66,7 @@ function releaseBody(exchange: Exchange, envelope: Envelope | null, reply: Reply
   // The record may yet need an estimate of the prompt: from a sample, unless it is about to be settled.
   if (!reply?.isWhole) {
     exchange.notes.prompt?.releaseBody();
-    exchange.redactor.releaseBody();
+    if (reply) exchange.redactor.releaseBody();
   } else if (envelope) exchange.defer(() => free(envelope.bytes));
 }
 

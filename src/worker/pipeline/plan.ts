@@ -118,7 +118,7 @@ export class Plan {
 async function planForBody(exchange: Exchange, envelope: Envelope): Promise<Plan> {
   const { call, record, routes } = exchange;
   const route = routes.resolve(envelope.model);
-  record.model = route?.name ?? exchange.redactor.label(envelope.model);
+  record.model = route?.name ?? exchange.redactor.name(envelope.model);
   // The isolate's copy of the key may be from before the model was granted.
   if (route && !mayUse(exchange.caller, route.name)) exchange.caller = await authenticateNow(exchange, call.headers);
   if (!route || !mayUse(exchange.caller, route.name)) throw modelNotFound(envelope.model);

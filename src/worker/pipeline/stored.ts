@@ -7,6 +7,7 @@ import { GatewayError } from '../errors.ts';
 import { JsonDocument, type JsonNode } from '../json/document.ts';
 import { findStored } from '../ledger/client.ts';
 import type { StoredTarget } from '../ledger/types.ts';
+import { canPrice } from '../usage/price.ts';
 import { inOrder } from './affinity.ts';
 import { claimConversation, claimResponseId } from './claims.ts';
 import type { Exchange } from './exchange.ts';
@@ -131,7 +132,7 @@ export async function holderOfReferences(
   const holder = await holderOfInputs(exchange, route, json, candidates);
   if (conversation) await claimConversation(exchange, conversation);
   if (!responseId) return holder;
-  const affordable = allowed.filter(({ price }) => price || !caller.needsPrice);
+  const affordable = allowed.filter(({ price }) => !caller.needsPrice || canPrice(price, exchange.call.endpoint));
   const targets = holder ? [holder] : inOrder(affordable.length ? affordable : allowed, json);
   return claimResponseId(exchange, responseId, targets);
 }

@@ -103,7 +103,8 @@ export class UsageReports {
     const sum = total
       ? { ...total, isInputExact: !this.#isInputGuessed, isOutputExact: !this.#isOutputGuessed }
       : this.#sum(fanOut);
-    if (sum.output === undefined) return sum;
+    // A total may come just before the last output, as from Codex.
+    if (sum.output === undefined || (total && (this.isComplete || this.allFinished))) return sum;
     let reportedChars = this.#charsAtTotal;
     if (!total) for (const choice of this.#choices.values()) reportedChars += choice.reportedChars;
     if (reportedChars === this.#chars) return sum;

@@ -13,7 +13,7 @@ import { callProvider, credentialHeaders } from '../../providers/transport.ts';
 import { RunnerConnectionError } from '../../runners/tunnel.ts';
 import { fanOutOf } from '../../usage/fan-out.ts';
 import type { Attempt, AttemptEnd, Backend } from '../backend.ts';
-import { withOwnEngineIds } from './engine-ids.ts';
+import { sglangPrefixRefusal, withOwnEngineIds } from './engine-ids.ts';
 import { headersToProvider } from './headers.ts';
 import { PassthroughReply, type ReplyOptions } from './relay.ts';
 
@@ -55,8 +55,13 @@ export class PassthroughBackend implements Backend {
   }
 
   refusalBy({ provider, modelName }: Server): GatewayError | undefined {
-    const { path } = this.#exchange.call.endpoint;
-    if (!this.#envelope || ENDPOINTS.has(path) || provider.paths?.includes(path)) return undefined;
+    const { endpoint } = this.#exchange.call;
+    const { path } = endpoint;
+    if (!this.#envelope) return undefined;
+    if (ENDPOINTS.has(path) || provider.paths?.includes(path)) {
+      const { json } = this.#envelope;
+      return json && provider.engine === 'sglang' ? sglangPrefixRefusal(json, endpoint) : undefined;
+    }
     return new GatewayError('not_found', `No provider of the model "${modelName}" lists "${path}" in its paths.`);
   }
 

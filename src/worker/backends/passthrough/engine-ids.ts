@@ -1,5 +1,6 @@
 // Engines let a caller name its running request, and keep the names of all callers in one table.
 import type { OpenAiProvider } from '../../../protocol/catalog.ts';
+import type { Endpoint } from '../../apis/endpoints.ts';
 import { GatewayError } from '../../errors.ts';
 import type { JsonDocument } from '../../json/document.ts';
 import type { Exchange } from '../../pipeline/exchange.ts';
@@ -9,14 +10,16 @@ const STARTS_SGLANG_ID = /^((resp_)?[0-9a-f]{0,31}|r|re|res|resp)$/;
 const MAX_NAME_LENGTH = 200;
 
 /** When a caller leaves, SGLang aborts every request whose id starts with that caller's. */
-function refuseSglangPrefixes(json: JsonDocument, param: string): void {
+export function sglangPrefixRefusal(json: JsonDocument, { api }: Endpoint): GatewayError | undefined {
+  const param = api === 'responses' ? 'request_id' : 'rid';
   const given = json.field(param);
   for (const node of [given, ...json.elements(given)]) {
     const id = json.string(node, MAX_NAME_LENGTH);
     if (id === undefined || !STARTS_SGLANG_ID.test(id)) continue;
-    const message = `${param}: SGLang would take ${JSON.stringify(id)} for the start of other callers' ids. Use a UUID, or leave it out.`;
-    throw new GatewayError('invalid_request', message, { param });
+    const message = `${param}: SGLang would take this for the start of other callers' ids. Use a UUID, or leave it out.`;
+    return new GatewayError('invalid_request', message, { param });
   }
+  return undefined;
 }
 
 /**
@@ -32,15 +35,14 @@ function uniqueVllmId(json: JsonDocument, header: string | undefined, recordId: 
   return /^[!-~]+$/.test(chosen) ? `${chosen}-${recordId}` : recordId;
 }
 
-/** Gives `headers`, changed so that no name in the request can reach another key's running one, or else throws. */
+/** Gives `headers`, changed so that no name in the request can reach another key's running one. */
 export function withOwnEngineIds(
   headers: Record<string, string>,
   json: JsonDocument | null | undefined,
   { engine }: OpenAiProvider,
-  { call, caller, record }: Exchange,
+  { caller, record }: Exchange,
 ): Record<string, string> {
   if (!json) return headers;
-  if (engine === 'sglang') refuseSglangPrefixes(json, call.endpoint.api === 'responses' ? 'request_id' : 'rid');
   const id = (engine ?? 'vllm') === 'vllm' && uniqueVllmId(json, headers['x-request-id'], record.id);
   if (id) headers['x-request-id'] = id;
   // llama-server keeps one stream for each of these, and a new one ends the last.

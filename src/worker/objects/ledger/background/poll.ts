@@ -3,17 +3,14 @@ import pLimit from 'p-limit';
 import type { OpenAiProvider } from '../../../../protocol/catalog.ts';
 import { fields } from '../../../apis/common/fields.ts';
 import { type Ending, endingOf, isRunning } from '../../../apis/responses/ending.ts';
-import { MIB, readStart } from '../../../bytes.ts';
 import { loadCatalog } from '../../../catalog/cache.ts';
 import type { Env } from '../../../env.ts';
 import { DAY_MS, MINUTE_MS } from '../../../ledger/time.ts';
 import { MAX_CALLS_AT_ONCE, probeTimeoutMs } from '../../../providers/probe.ts';
-import { callProvider, credentialHeaders } from '../../../providers/transport.ts';
-import { withTimeout } from '../../../timeout.ts';
+import { fetchStoredResponse } from '../../../providers/stored-response.ts';
 import type { Tables } from '../tables.ts';
 import type { Job } from './jobs.ts';
 
-const MAX_RESPONSE_BYTES = 4 * MIB;
 /** Bounds one alarm's asking; the next alarm goes on with it. */
 const ROUND_MS = 10_000;
 const GIVE_UP_AFTER_SILENCE_MS = 10 * MINUTE_MS;
@@ -21,15 +18,15 @@ const GIVE_UP_AFTER_SILENCE_MS = 10 * MINUTE_MS;
 type Answer = Ending | 'running' | 'gone' | 'none';
 
 async function ask(env: Env, provider: OpenAiProvider, job: Job): Promise<Answer> {
-  const path = `responses/${encodeURIComponent(job.responseId)}`;
-  return withTimeout(Math.min(probeTimeoutMs(provider), ROUND_MS), async (signal): Promise<Answer> => {
-    const headers = credentialHeaders(env, job.provider, provider, path);
-    const reply = await callProvider(env, job.provider, provider, { method: 'GET', path, headers, body: null, signal });
-    const body = await readStart(reply, MAX_RESPONSE_BYTES);
-    if (reply.status !== 200) return reply.status === 404 ? 'gone' : 'none';
-    const response = fields(JSON.parse(body));
+  const timeoutMs = Math.min(probeTimeoutMs(provider), ROUND_MS);
+  const reply = await fetchStoredResponse(env, job.provider, provider, job.responseId, timeoutMs);
+  if (reply?.status !== 200) return reply?.status === 404 ? 'gone' : 'none';
+  try {
+    const response = fields(JSON.parse(reply.body));
     return endingOf(response) ?? (isRunning(response) ? 'running' : 'none');
-  }).catch(() => 'none');
+  } catch {
+    return 'none';
+  }
 }
 
 function takeAnswer(tables: Tables, id: string, answer: Answer): void {
