@@ -1,5 +1,5 @@
-import { closest } from 'fastest-levenshtein';
 import * as z from 'zod';
+import { hintFor } from './hint.ts';
 import { table } from './validate.ts';
 
 export const CATALOG_FORMAT = 1;
@@ -177,7 +177,7 @@ function checkTargets({ targets, think }: Model, providers: Catalog['providers']
     const provider = Object.hasOwn(providers, target.provider) ? providers[target.provider] : undefined;
     if (!provider) {
       const known = Object.keys(providers);
-      const hint = known.length ? `did you mean "${closest(target.provider, known)}"?` : 'add it under [providers]';
+      const hint = known.length ? hintFor(target.provider, known) : 'add it under [providers]';
       report(['targets', index, 'provider'], `no provider is named ${JSON.stringify(target.provider)}; ${hint}`);
       return false;
     }
@@ -197,7 +197,7 @@ function checkFallbacks(name: string, models: Catalog['models'], report: Report)
     else if (!Object.hasOwn(models, fallback)) {
       const others = Object.keys(models).filter((other) => other !== name);
       const aliased = others.find((other) => models[other]?.aliases.includes(fallback));
-      const hint = others.length ? `did you mean "${aliased ?? closest(fallback, others)}"?` : 'add it under [models]';
+      const hint = others.length ? hintFor(aliased ?? fallback, others) : 'add it under [models]';
       report(path, `no model has the catalog name ${JSON.stringify(fallback)}; ${hint}`);
     }
   });

@@ -1,17 +1,15 @@
-import { closest } from 'fastest-levenshtein';
 import * as z from 'zod';
+import { hintFor } from './hint.ts';
 
 export type Validated<T> = { ok: true; value: T } | { ok: false; problems: string[] };
 
-/** A strict object whose complaint about an unknown key names the nearest legal one. */
+/** A strict object whose complaint about an unknown key says which are legal. */
 export function table<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   const legal = Object.keys(shape);
   return z.strictObject(shape, {
     error: (issue) =>
       issue.code === 'unrecognized_keys'
-        ? issue.keys
-            .map((key) => `unknown key ${JSON.stringify(key)}; did you mean "${closest(key.slice(0, 64), legal)}"?`)
-            .join(' ')
+        ? issue.keys.map((key) => `unknown key ${JSON.stringify(key)}; ${hintFor(key, legal)}`).join(' ')
         : undefined,
   });
 }

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startGateway } from '../support/gateway.ts';
-import { against, catalogText, failureOf, folder, iop, jsonOf } from './support/cli.ts';
+import { against, catalogText, failureOf, folder, iop, jsonOf, startDev } from './support/cli.ts';
 
 const URL_A = 'http://127.0.0.1:1/v1';
 const check = (text, args = 'check --json') => iop(args, { cwd: folder({ 'iop.toml': text }) });
@@ -39,6 +39,66 @@ describe('iop check', () => {
   test("checks the folder's runner.toml too", async () => {
     const cwd = folder({ 'iop.toml': catalogText(URL_A), 'runner.toml': '[tunnels.box]\nulr = "x"' });
     expect(await failureOf(iop('check', { cwd }))).toMatch(/runner.toml is not valid.*did you mean "url"/s);
+  });
+});
+
+describe('a hint', () => {
+  const model = (fields) => `${catalogText(URL_A)}\n[models.qwen]\n${fields}`;
+
+  test.each([
+    ['teams = 1', 'unknown key "teams"; use one of cors_origins, preview,'],
+    ['modles = 1', 'did you mean "models"?'],
+    ['Retention-Days = 1', 'did you mean "retention_days"?'],
+    [model('targets = [{ provider = "cloud" }]'), 'no provider is named "cloud"; use one of p.'],
+    [model('targets = [{ provider = "p" }]\nfallbacks = ["big"]'), 'name "big"; use one of m.'],
+  ])('guesses only at a name that is near (%#)', async (text, said) => {
+    expect(await failureOf(check(text))).toContain(said);
+  });
+
+  test("does so for a key file's columns too", async () => {
+    const cwd = folder({ 'k.csv': 'name,sha256,colour,rmp\n' });
+    const said = await failureOf(iop('keys import k.csv --dry-run', { cwd }));
+    expect(said).toMatch(
+      /"colour"; remove it, or use one of name, sha256.*\n.*"rmp"; remove it, or did you mean "rpm"/,
+    );
+  });
+});
+
+describe('a later choice that takes a key and has no price of its own', () => {
+  const text = (models) => `${catalogText(URL_A)}
+[providers.cloud]
+type = "openai"
+url = "${URL_A}"
+api_key_secret = "CLOUD_KEY"
+
+[models.qwen]
+${models}`;
+  const pool = (own = '') => `targets = [{ provider = "p" }, { provider = "cloud", priority = 1${own} }]`;
+  const CHEAP = `${pool()}\nprice = { input = 0.1 }`;
+  const NAMED = /warning: models.qwen.targets\[1\]: cloud .* charged at the price of qwen/;
+
+  test.each([
+    [CHEAP, [/targets\[1\]: cloud .* at the price of qwen/]],
+    [pool(), [/targets\[1\]: cloud .* charged nothing/]],
+    [
+      'targets = [{ provider = "p" }]\nfallbacks = ["big"]\n[models.big]\ntargets = [{ provider = "cloud" }]',
+      [/models.big/],
+    ],
+    [pool(', price = { input = 5 }'), []],
+    ['targets = [{ provider = "cloud" }, { provider = "p", priority = 1 }]', []],
+  ])('is named by check, and nothing else is (%#)', async (models, expected) => {
+    expect((await jsonOf(check(text(models)))).warnings).toEqual(expected.map((each) => expect.stringMatching(each)));
+  });
+
+  test('is named by check, dev and apply alike', async () => {
+    const options = { cwd: folder({ 'iop.toml': text(CHEAP) }), env: { CLOUD_KEY: 'key' } };
+    const dev = await startDev([], options);
+    await dev.child.prints('stderr', 'charged');
+    expect(dev.child.seen.stderr).toMatch(NAMED);
+    for (const command of ['check', 'apply']) {
+      expect(await iop(command, options)).toMatchObject({ exitCode: 0, stderr: expect.stringMatching(NAMED) });
+    }
+    await dev.stop();
   });
 });
 

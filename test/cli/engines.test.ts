@@ -5,7 +5,7 @@ import { noLlama, noOllama, startLlama, startOllama } from '../support/engines.t
 import { startGateway } from '../support/gateway.ts';
 import { freePort } from '../support/http.ts';
 import { chunk, DONE, replyStream, startProvider } from '../support/provider.ts';
-import { against, BIN, failureOf, folder, iop, jsonOf, run } from './support/cli.ts';
+import { against, BIN, failureOf, folder, iop, jsonOf, run, startDev } from './support/cli.ts';
 
 const NO_THINKING = '{"chat_template_kwargs":{"enable_thinking":false}}';
 
@@ -46,12 +46,54 @@ describe.skipIf(noOllama)('with Ollama', () => {
   });
   afterAll(() => ollama.stop());
 
-  test('init recognises it, and its include_usage default gives reported counts', async () => {
-    const { catalog } = await jsonOf(iop(`init ${ollama.url.replace('http://', '')} --include-usage --json`));
-    expect(catalog.providers.ollama).toMatchObject({ url: `${ollama.url}/v1`, engine: 'ollama' });
+  const LONG = { messages: [{ role: 'user', content: 'x'.repeat(6000) }], max_tokens: 1 };
+
+  test('init --passthrough gives reported counts, and it and doctor warn that a long prompt is cut', async () => {
+    const result = await iop(`init ${ollama.url.replace('http://', '')} --passthrough --include-usage --json`);
+    const { catalog, runner } = await jsonOf(result);
+    expect([catalog.providers.ollama, runner]).toMatchObject([
+      { url: `${ollama.url}/v1`, engine: 'ollama' },
+      undefined,
+    ]);
+    expect(result.stderr).toMatch(/warning: .*silently cuts/);
     await gateway.apply(catalog);
     const record = await gateway.recordOf(await gateway.chat('tiny', { stream: true }));
     expect(record.usage.output_tokens.source).toBe('provider_reported');
+
+    const cut = await gateway.chat('tiny', LONG);
+    expect(cut.status).toBe(200);
+    expect(cut.json().usage.prompt_tokens).toBeLessThanOrEqual(4096);
+    for (const engine of ['ollama', undefined]) {
+      await gateway.apply({ ...catalog, providers: { ollama: { ...catalog.providers.ollama, engine } } });
+      const { checks } = JSON.parse((await iop('doctor --json', against(gateway))).stdout);
+      expect(checks.find(({ check }) => check === 'context')).toMatchObject({
+        result: 'warn',
+        detail: expect.stringContaining('(now 4,096 tokens)'),
+        fix: expect.stringContaining('type = "runner"'),
+      });
+    }
+  });
+
+  test('init gives it a runner, which refuses a prompt that does not fit', async () => {
+    const cwd = folder();
+    const { catalog } = await jsonOf(iop(`init ${ollama.url} --json`, { cwd }));
+    expect(catalog.providers.ollama.type).toBe('runner');
+    const dev = await startDev([], { cwd });
+    expect((await dev.chat('tiny', { max_tokens: 1 })).status).toBe(200);
+    expect((await dev.chat('tiny', LONG)).json().error.code).toBe('context_length_exceeded');
+    await dev.stop();
+    const { runner } = await jsonOf(iop(`init ${ollama.url} --num-ctx 8192 --json`));
+    expect(runner.backends['tiny:latest']).toMatchObject({ url: ollama.url, options: { num_ctx: 8192 } });
+  });
+
+  test("a LiteLLM config's num_ctx lets it read all of a 20,000-token prompt", async () => {
+    const params = `{ model: ollama_chat/tiny, api_base: "${ollama.url}", num_ctx: 32768, keep_alive: "-1", think: false }`;
+    const cwd = folder({ 'config.yaml': `model_list:\n  - { model_name: local, litellm_params: ${params} }` });
+    await jsonOf(iop('import litellm config.yaml --json', { cwd }));
+    const dev = await startDev([], { cwd });
+    const reply = await dev.chat('local', { messages: [{ role: 'user', content: 'x'.repeat(20_000) }], max_tokens: 1 });
+    expect(reply.json().usage?.prompt_tokens, reply.text).toBeGreaterThanOrEqual(20_000);
+    await dev.stop();
   });
 });
 

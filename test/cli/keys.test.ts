@@ -60,6 +60,8 @@ describe('against a gateway', () => {
   test('a model that the catalog lacks is pointed out', async () => {
     const { exitCode, stderr } = await cli('keys create typo --models m,othre');
     expect([exitCode, stderr]).toEqual([0, expect.stringContaining('no model named othre.')]);
+    const cwd = folder({ 'k.csv': `name,sha256,models\ngrouped,${'c'.repeat(64)},"m,beta-models"` });
+    expect((await iop('keys import k.csv', { cwd, ...against(gateway) })).stderr).toContain('named beta-models.');
   });
 
   test('imported keys keep working, and a second import changes nothing', async () => {

@@ -1,42 +1,38 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as fc from 'fast-check';
-import { expect, test } from 'vitest';
-import { writeCatalog } from '../../src/cli/catalog/write.ts';
+import { describe, expect, test } from 'vitest';
+import { catalogOf } from '../../src/cli/catalog/write.ts';
 import { convert } from '../../src/cli/litellm/convert.ts';
+import { Environment } from '../../src/cli/litellm/environment.ts';
+import { startGateway } from '../support/gateway.ts';
+import { freePort } from '../support/http.ts';
+import { startProvider } from '../support/provider.ts';
 import { failureOf, folder, iop, jsonOf, sample } from './support/cli.ts';
-
-const entry = (model_name, params) => ({
-  model_name,
-  litellm_params: { model: 'openai/m', api_base: 'https://gpu.example.com/v1', ...params },
-});
-const output = join(folder(), 'iop.toml');
-const catalogOf = (config) => writeCatalog(convert(config).draft, { output, force: true });
+import { configFolder, entry, imported, reasonsOf } from './support/litellm.ts';
 
 test('models, weights, fallbacks, aliases, prices and references carry over, and the rest is listed', async () => {
   const cwd = folder();
   const result = await iop(['import', 'litellm', sample('litellm.yaml'), '--json'], { cwd });
-  const { catalog, secrets, left_out } = await jsonOf(result);
-  expect((await jsonOf(iop('check --json', { cwd }))).catalog).toEqual(catalog);
+  const { catalog, runner, secrets, left_out } = await jsonOf(result);
+  expect(await jsonOf(iop('check --json', { cwd }))).toMatchObject({ catalog, runner });
   expect(catalog.providers).toMatchObject({
     'gpu-a': { url: 'https://gpu-a.example.com/v1', engine: 'vllm', api_key_secret: 'GPU_A_KEY', max_concurrency: 32 },
     'gpu-b': { url: 'https://gpu-b.example.com/v1' },
-    ollama: { url: 'http://127.0.0.1:11434/v1', engine: 'ollama' },
+    ollama: { type: 'runner' },
     openai: { url: 'https://api.openai.com/v1', first_byte_timeout_s: 120 },
   });
-  expect(catalog.models.qwen).toEqual({
+  const chat = { temperature: 0.6, chat_template_kwargs: { enable_thinking: false } };
+  expect(catalog.models.qwen).toMatchObject({
     targets: [
-      { provider: 'gpu-a', model: 'Qwen/Qwen3-32B', weight: 2, priority: 0 },
-      { provider: 'gpu-b', model: 'Qwen/Qwen3-32B', weight: 1, priority: 0 },
-      { provider: 'openai', model: 'gpt-4o-mini', weight: 1, priority: 1 },
+      { provider: 'gpu-a', model: 'Qwen/Qwen3-32B', weight: 2, defaults: { chat }, price: { input: 0.1, output: 0.3 } },
+      { provider: 'gpu-b', model: 'Qwen/Qwen3-32B', weight: 1, defaults: { chat: { ...chat, top_p: 0.9 } } },
     ],
     aliases: ['default'],
-    defaults: { chat: { temperature: 0.6, chat_template_kwargs: { enable_thinking: false } } },
-    price: { input: 0.1, output: 0.3 },
+    fallbacks: ['cloud'],
   });
   expect(secrets).toEqual(['GPU_A_KEY', 'PROVIDER_GPU_B_KEY', 'OPENAI_API_KEY']);
   expect(left_out.map(({ setting }) => setting)).toEqual([
-    'model_list[1].litellm_params.top_p',
     'model_list[2].litellm_params.rpm',
     'model_list[4]',
     'router_settings.fallbacks[0].qwen',
@@ -59,26 +55,167 @@ test('a file that is broken, or has nothing to import, writes nothing and quotes
   expect(existsSync(join(cwd, 'iop.toml'))).toBe(false);
 });
 
-test('order becomes priority, and rpm becomes weight where there is none', () => {
+test('order becomes priority, and rpm becomes weight where there is none', async () => {
   const model_list = [entry('a', { order: 2, rpm: 100 }), entry('a', { model: 'openai/n', order: 1, rpm: '300' })];
-  expect(catalogOf({ model_list }).models.a.targets).toMatchObject([
+  expect((await imported({ model_list })).catalog.models.a.targets).toMatchObject([
     { priority: 1, weight: 100 },
     { priority: 0, weight: 300 },
   ]);
 });
 
-test("OpenAI's key is never assumed for another server, and a placeholder is no key", () => {
-  const { providers } = catalogOf({ model_list: [entry('a'), entry('b', { api_key: 'EMPTY' })] });
-  expect(Object.values(providers).map(({ api_key_secret }) => api_key_secret)).toEqual([undefined]);
+test('every setting that has a counterpart is carried over', async () => {
+  const costs = {
+    input_cost_per_token: 1e-6,
+    output_cost_per_token: 2e-6,
+    cache_read_input_token_cost: 1e-7,
+    cache_creation_input_token_cost: 1.25e-6,
+    input_cost_per_request: 0.01,
+  };
+  const extra_headers = { 'CF-Access-Client-Id': 'os.environ/ID', 'CF-Access-Client-Secret': 'os.environ/SECRET' };
+  const params = { model: 'hosted_vllm/m', extra_headers, stream_timeout: 'os.environ/IDLE', think: false };
+  const fields = { max_tokens: 99, stop: 'END', reasoning_effort: 'low' };
+  const result = await imported(
+    {
+      include: ['more.yaml'],
+      model_list: [entry('a', { ...params, ...fields }, { model_info: { max_input_tokens: 32_768, ...costs } })],
+      router_settings: { timeout: 30, default_max_parallel_requests: 4, default_litellm_params: { temperature: 0.2 } },
+      litellm_settings: { request_timeout: 900, turn_off_message_logging: true },
+      general_settings: { maximum_spend_logs_retention_period: '7d', always_include_stream_usage: true },
+    },
+    {
+      env: { IDLE: '20' },
+      files: { 'more.yaml': JSON.stringify({ model_list: [entry('b', { request_timeout: 5 })] }) },
+    },
+  );
+  const { catalog, notes } = result;
+  expect(reasonsOf(result)).toBe('');
+  expect(catalog).toMatchObject({ preview: false, retention_days: 7 });
+  expect(Object.values(catalog.providers)).toMatchObject([
+    {
+      access: { client_id_secret: 'ID', client_secret_secret: 'SECRET' },
+      max_concurrency: 4,
+      first_byte_timeout_s: 900,
+      idle_timeout_s: 20,
+    },
+    { first_byte_timeout_s: 5, idle_timeout_s: 5 },
+  ]);
+  expect(notes.join('\n')).toContain('The longer, 900 s, was kept.');
+  const streamed = { temperature: 0.2, stream_options: { include_usage: true } };
+  expect(catalog.models.a).toMatchObject({
+    context_length: 32_768,
+    think: false,
+    price: { input: 1, cached_input: 0.1, cache_write: 1.25, output: 2, request: 0.01 },
+  });
+  expect(catalog.models.a.defaults).toEqual({
+    chat: { ...streamed, ...fields },
+    responses: { temperature: 0.2, max_output_tokens: 99, reasoning: { effort: 'low' } },
+    completions: { ...streamed, max_tokens: 99, stop: 'END' },
+    messages: { temperature: 0.2, stop_sequences: ['END'] },
+  });
 });
 
-test('an address in a variable is resolved, or its model is listed with the variable to set', () => {
-  const model_list = [entry('a', { api_base: 'os.environ/A_URL' }), entry('b', { api_base: 'os.environ/UNSET_URL' })];
-  const config = { model_list, environment_variables: { A_URL: 'https://a.example.com/v1' } };
-  expect(catalogOf(config).providers.a.url).toBe('https://a.example.com/v1');
-  expect(convert(config).leftOut[0]).toEqual({
-    setting: 'model_list[1]',
-    reason: expect.stringContaining('UNSET_URL'),
+test('no deployment takes the price of another, and the import says what a budget in USD then rules out', async () => {
+  const model_list = [
+    entry('a', { input_cost_per_token: 1e-7 }),
+    entry('a', { model: 'openai/n', input_cost_per_token: 5e-6 }),
+    entry('a', { model: 'openai/o' }),
+    entry('b'),
+  ];
+  const { catalog, notes } = await imported({ model_list });
+  expect([catalog.models.a, ...catalog.models.a.targets].map(({ price }) => price?.input)).toEqual([
+    undefined,
+    0.1,
+    5,
+    undefined,
+  ]);
+  expect(notes[0]).toContain('A key with a budget in USD is refused with 429 on b and is never served by a on gpu');
+});
+
+describe('fallbacks', () => {
+  test('are followed through chains, aliases, patterns and defaults, as LiteLLM follows them', async () => {
+    const { catalog, notes } = await imported({
+      model_list: ['a', 'b', 'c-*', 'last'].map((name) => entry(name)),
+      router_settings: { model_group_alias: { bee: 'b' }, fallbacks: [{ a: ['bee'] }, { b: ['a', 'c-*'] }] },
+      litellm_settings: { default_fallbacks: ['last'] },
+    });
+    expect(Object.entries(catalog.models).map(([name, { fallbacks }]) => [name, fallbacks])).toEqual([
+      ['a', ['b', 'c-any', 'last']],
+      ['b', ['a', 'c-any', 'last']],
+      ['c-any', ['last']],
+      ['last', undefined],
+    ]);
+    expect(notes.filter((note) => /Fallbacks are tried when.*429.*timeout.*500/.test(note))).toHaveLength(1);
+  });
+
+  test("serve with their own defaults, not the first model's", async () => {
+    const provider = await startProvider();
+    const { catalog } = await imported({
+      model_list: [
+        entry('a', { api_base: `http://127.0.0.1:${await freePort()}/v1`, top_k: 20 }),
+        entry('b', { api_base: provider.url, temperature: 0.5 }),
+      ],
+      litellm_settings: { fallbacks: [{ a: ['b'] }] },
+    });
+    const gateway = await startGateway({ catalog });
+    const { status } = await gateway.chat('a');
+    await Promise.all([gateway.stop(), provider.stop()]);
+    expect(status).toBe(200);
+    expect(JSON.parse(provider.seen[0].text)).toEqual({ model: 'm', messages: expect.any(Array), temperature: 0.5 });
+  });
+});
+
+describe('Ollama', () => {
+  const ollama = (name, params) => entry(name, { model: 'ollama_chat/m', api_base: 'http://box:11434', ...params });
+
+  test('gets a backend for each server and set of options', async () => {
+    const { catalog, runner, notes } = await imported({
+      model_list: [
+        ollama('a', { num_ctx: '32768', temperature: 0.1, max_tokens: 9, keep_alive: '1h', max_parallel_requests: 2 }),
+        ollama('a', { api_base: 'http://desk:11434/api/chat', extra_body: { options: { num_ctx: 8192 } } }),
+        ollama('b', { model: 'ollama/m', api_key: 'ollama', n: 2 }),
+      ],
+    });
+    expect(catalog.models.a).toMatchObject({
+      targets: [
+        { provider: 'box', model: 'm', defaults: { chat: { max_tokens: 9 } } },
+        { provider: 'desk', model: 'm-2' },
+      ],
+      context_length: 8192,
+    });
+    expect(catalog.models.b).toEqual({
+      targets: [{ provider: 'box', model: 'm-3', weight: 1, priority: 0 }],
+      aliases: [],
+    });
+    expect(runner.backends).toMatchObject({
+      m: { url: 'http://box:11434', concurrency: 2, keep_alive: '1h', options: { num_ctx: 32_768, temperature: 0.1 } },
+      'm-2': { url: 'http://desk:11434', model: 'm', options: { num_ctx: 8192 } },
+      'm-3': { url: 'http://box:11434', model: 'm' },
+    });
+    expect(notes.join('\n')).toContain('b sets no num_ctx');
+  });
+
+  test('behind a key is passed through with a warning, unless that would lose its context', async () => {
+    const api_key = 'os.environ/BOX_KEY';
+    const result = await imported({
+      model_list: [ollama('a', { api_key }), ollama('b', { api_key, num_ctx: 32_768 })],
+    });
+    expect(result.catalog.providers).toMatchObject({ box: { url: 'http://box:11434/v1', api_key_secret: 'BOX_KEY' } });
+    expect(result.notes.join('\n')).toMatch(/a goes to .*silently cuts/);
+    expect(reasonsOf(result)).toMatch(/^model_list\[1\]: b: .*ignores num_ctx/);
+  });
+
+  test('never replaces a runner.toml that was not named', async () => {
+    const cwd = configFolder({ model_list: [ollama('a')] }, { 'runner.toml': '# mine' });
+    const run = (flags) => iop(`import litellm config.yaml${flags}`, { cwd });
+    const read = (name) => readFileSync(join(cwd, name), 'utf8');
+    for (const flags of ['', ' --force', ' --runner-output runner.toml']) {
+      expect(await failureOf(run(flags))).toContain('runner.toml already exists');
+    }
+    expect(existsSync(join(cwd, 'iop.toml'))).toBe(false);
+    expect((await run(' --runner-output box.toml')).stdout).toContain('iop dev --runner box.toml');
+    expect(read('runner.toml')).toBe('# mine');
+    expect((await run(' --runner-output runner.toml --force')).exitCode).toBe(0);
+    expect(read('runner.toml')).toBe(read('box.toml'));
   });
 });
 
@@ -87,9 +224,11 @@ test('any extra field is written so that it reads back equal, or is listed as le
     fc.property(fc.jsonValue({ stringUnit: 'grapheme' }), (generated) => {
       const value = JSON.parse(JSON.stringify(generated));
       fc.pre(value !== null);
-      const config = { model_list: [entry('a', { extra_body: { field: value } })] };
-      const kept = catalogOf(config).models.a.defaults?.chat.field;
-      if (kept === undefined) expect(convert(config).leftOut[0].setting).toMatch(/extra_body.field$/);
+      const settings = { model_list: [entry('a', { extra_body: { field: value } })] };
+      const environment = new Environment({}, {}, {});
+      const { draft, leftOut } = convert({ settings, environment, missingFiles: [], leftOut: [] });
+      const kept = catalogOf(draft).models.a.defaults?.chat.field;
+      if (kept === undefined) expect(leftOut[0].setting).toMatch(/extra_body.field$/);
       else expect(kept).toEqual(value);
     }),
     { seed: 1, numRuns: 300 },

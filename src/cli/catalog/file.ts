@@ -5,10 +5,13 @@ import { Catalog, secretNames } from '../../protocol/catalog.ts';
 import { CliError } from '../errors.ts';
 import { readToml } from '../files.ts';
 import { countEntries } from '../format.ts';
+import { printable, warn } from '../output.ts';
+import { catalogWarnings } from './warnings.ts';
 
 export const CATALOG_FILE = 'iop.toml';
 export const RUNNER_FILE = 'runner.toml';
 
+/** Also prints the catalog's warnings, so that no command serves or publishes one without them. */
 export function readCatalog(path: string, { mayBeEmpty = false } = {}): Catalog {
   if (!existsSync(path)) throw new CliError(`There is no ${path}.`, 'Write one with `iop init`, or name another file.');
   const catalog = readToml(path, Catalog);
@@ -16,6 +19,7 @@ export function readCatalog(path: string, { mayBeEmpty = false } = {}): Catalog 
   if (!mayBeEmpty && isDeepStrictEqual(catalog, Catalog.parse({}))) {
     throw new CliError(`${path} has nothing in it.`, 'Add a [providers.NAME] table, or write one with `iop init`.');
   }
+  for (const warning of catalogWarnings(catalog)) warn(printable(warning));
   return catalog;
 }
 

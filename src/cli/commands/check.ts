@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { Command } from 'commander';
-import { type Catalog, takesThink } from '../../protocol/catalog.ts';
 import { RunnerConfig } from '../../runner/index.ts';
 import { CATALOG_FILE, RUNNER_FILE, readCatalog, summarize, withCatalogArgument } from '../catalog/file.ts';
+import { catalogWarnings } from '../catalog/warnings.ts';
 import { readToml } from '../files.ts';
 import { countEntries } from '../format.ts';
 import { examples } from '../help.ts';
-import { print, show, warn } from '../output.ts';
+import { print, show } from '../output.ts';
 
 interface Options {
   config?: string;
@@ -24,23 +24,11 @@ function filesToCheck(file: string | undefined, options: Options): { catalogFile
   return { catalogFile: existsSync(CATALOG_FILE) ? CATALOG_FILE : undefined, runnerFile: RUNNER_FILE };
 }
 
-/** That is right for a cloud, and a slip for an engine of one's own. */
-function warnOfIdleThink({ models, providers }: Catalog): void {
-  for (const [name, { think, targets }] of Object.entries(models)) {
-    for (const { provider } of think === undefined ? [] : targets) {
-      const settings = providers[provider];
-      if (settings && !takesThink(settings))
-        warn(`think of ${name} adds nothing for ${provider}, which has no engine.`);
-    }
-  }
-}
-
 function check(file: string | undefined, options: Options): void {
   const { catalogFile, runnerFile } = filesToCheck(file, options);
   const catalog = catalogFile ? readCatalog(catalogFile) : undefined;
   const runner = runnerFile ? readToml(runnerFile, RunnerConfig) : undefined;
-  if (catalog) warnOfIdleThink(catalog);
-  show(options, { ok: true, catalog, runner }, () => {
+  show(options, { ok: true, catalog, runner, warnings: catalog ? catalogWarnings(catalog) : [] }, () => {
     if (catalog) print(`${catalogFile} is valid: ${summarize(catalog)}.`);
     if (runner) print(`${runnerFile} is valid: ${countEntries({ backend: runner.backends, tunnel: runner.tunnels })}.`);
   });

@@ -1,31 +1,24 @@
 import type { Command } from 'commander';
-import { catalogSecrets, summarize } from '../catalog/file.ts';
-import { type OutputOptions, withOutputOptions, writeCatalog } from '../catalog/write.ts';
+import { catalogSecrets } from '../catalog/file.ts';
+import { type OutputOptions, printWritten, withOutputOptions, writeDraft } from '../catalog/write.ts';
 import { fileProblems } from '../files.ts';
 import { plural } from '../format.ts';
 import { examples } from '../help.ts';
-import { convert } from '../litellm/convert.ts';
-import { readYaml } from '../litellm/read.ts';
-import { isMapping } from '../litellm/section.ts';
+import { readConfig } from '../litellm/config.ts';
+import { convert, spellOmission } from '../litellm/convert.ts';
 import { type JsonOption, print, printable, show } from '../output.ts';
 
-const MAX_DEPLOYMENTS = 2000;
-
 function importLiteLlm(file: string, options: OutputOptions & JsonOption): void {
-  const config = readYaml(file);
-  if (!isMapping(config) || !Array.isArray(config.model_list)) {
-    throw fileProblems(file, ["model_list: missing, or not a list; give the LiteLLM proxy's config.yaml"]);
-  }
-  if (config.model_list.length > MAX_DEPLOYMENTS) throw fileProblems(file, ['model_list: more than 2,000 entries']);
-  const { draft, leftOut, notes } = convert(config);
-  const omissions = leftOut.map(({ setting, reason }) => `${setting}: ${reason}`);
+  const { draft, leftOut, notes } = convert(readConfig(file));
+  const omissions = leftOut.map(spellOmission);
   if (draft.models.size === 0) throw fileProblems(file, ['no model could be imported', ...omissions]);
-  const catalog = writeCatalog(draft, options);
-  const secrets = catalogSecrets(catalog);
-  show(options, { file: options.output, catalog, secrets, notes, left_out: leftOut }, () => {
-    print(`Wrote ${options.output}: ${summarize(catalog)}.`);
+  const written = writeDraft(draft, options);
+  const secrets = catalogSecrets(written.catalog);
+  show(options, { ...written, secrets, notes, left_out: leftOut }, () => {
+    printWritten(written);
     if (secrets.length) print(`It needs these secrets, as environment variables: ${secrets.join(', ')}`);
-    for (const line of notes) print(printable(line), 'yellow');
+    if (notes.length) print('\nBefore you serve it:', 'bold');
+    for (const line of notes) print(`  ${printable(line)}`, 'yellow');
     if (omissions.length) print(`\n${plural(omissions.length, 'setting')} left out:`, 'bold');
     for (const line of omissions) print(`  ${printable(line)}`);
   });

@@ -2,22 +2,24 @@ import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { SecretName } from '../../protocol/catalog.ts';
 import { askText, askYesOrNo, canAsk } from '../ask.ts';
-import { CATALOG_FILE, summarize } from '../catalog/file.ts';
-import { type OutputOptions, withOutputOptions, writeCatalog } from '../catalog/write.ts';
+import { SILENT_CUT } from '../catalog/ollama.ts';
+import { type OutputOptions, printWritten, withOutputOptions, writeDraft } from '../catalog/write.ts';
 import { CliError } from '../errors.ts';
 import { alreadyExists, checked } from '../files.ts';
 import { tokenFromEnvironment } from '../gateway.ts';
 import { examples } from '../help.ts';
-import { draftFor, needsUsageOption } from '../init/draft.ts';
+import { type Choices, draftFor, goesByRunner, needsUsageOption } from '../init/draft.ts';
 import { probe, type Server } from '../init/probe.ts';
-import { type JsonOption, note, print, printable, show } from '../output.ts';
+import { type JsonOption, note, printable, show, warn } from '../output.ts';
 import { withProgress } from '../progress.ts';
-import { shellWord } from '../values/shell.ts';
+import { parseCount } from '../values/number.ts';
 import { baseUrl } from '../values/url.ts';
 
 interface Options extends OutputOptions, JsonOption {
   apiKeyEnv?: string;
   includeUsage?: boolean;
+  passthrough?: boolean;
+  numCtx?: number;
 }
 
 async function serverUrls(given: string[]): Promise<string[]> {
@@ -38,8 +40,9 @@ function serverKey(name: string | undefined): string | undefined {
   return key;
 }
 
-async function wantsExactUsage(servers: Server[], { includeUsage }: Options): Promise<boolean> {
-  if (includeUsage !== undefined || !servers.some(needsUsageOption)) return includeUsage ?? false;
+async function wantsExactUsage(servers: Server[], choices: Choices, { includeUsage }: Options): Promise<boolean> {
+  if (includeUsage !== undefined || !servers.some((server) => needsUsageOption(server, choices)))
+    return includeUsage ?? false;
   if (canAsk())
     return askYesOrNo('Ask for exact token counts in streams? Callers then get one more chunk, with usage.');
   note(
@@ -48,20 +51,34 @@ async function wantsExactUsage(servers: Server[], { includeUsage }: Options): Pr
   return false;
 }
 
+function explainOllama(server: Server, choices: Choices): void {
+  if (server.engine !== 'ollama') return;
+  if (!goesByRunner(server, choices)) {
+    const why = server.needsKey ? 'needs a key, which a runner cannot send' : 'is passed through';
+    warn(`${server.url} ${why}. ${SILENT_CUT}. Start it with an OLLAMA_CONTEXT_LENGTH that no prompt exceeds.`);
+    return;
+  }
+  const raise = choices.contextTokens ? '' : ' Raise the context with --num-ctx.';
+  note(`${SILENT_CUT}. So a runner serves it, and refuses such a prompt.${raise}`);
+}
+
 async function init(given: string[], options: Options): Promise<void> {
   const { output, force, apiKeyEnv } = options;
   if (!force && existsSync(output)) throw alreadyExists(output);
   const key = serverKey(apiKeyEnv);
   const urls = await serverUrls(given);
   const servers = await withProgress('Asking for the models', () => Promise.all(urls.map((url) => probe(url, key))));
-  for (const { url, engine, models } of servers) {
-    note(printable(`${url}: ${engine ?? 'an OpenAI-compatible server'}, with ${models.join(', ')}`));
+  const choices = { keySecret: apiKeyEnv, passthrough: options.passthrough ?? false, contextTokens: options.numCtx };
+  if (options.numCtx && !servers.some((server) => goesByRunner(server, choices))) {
+    throw new CliError('--num-ctx is for an Ollama that a runner serves, and none of these servers is one.');
   }
-  const draft = draftFor(servers, { includeUsage: await wantsExactUsage(servers, options), keySecret: apiKeyEnv });
-  show(options, { file: output, catalog: writeCatalog(draft, options) }, ({ catalog }) => {
-    const flag = output === CATALOG_FILE ? '' : ` --config ${shellWord(output)}`;
-    print(`Wrote ${output}: ${summarize(catalog)}. Serve it with \`iop dev${flag}\`.`);
-  });
+  for (const server of servers) {
+    const { url, engine, models } = server;
+    note(printable(`${url}: ${engine ?? 'an OpenAI-compatible server'}, with ${models.join(', ')}`));
+    explainOllama(server, choices);
+  }
+  const draft = draftFor(servers, choices, await wantsExactUsage(servers, choices, options));
+  show(options, writeDraft(draft, options), printWritten);
 }
 
 export function define(command: Command): void {
@@ -69,6 +86,8 @@ export function define(command: Command): void {
     command.argument('[urls...]', 'running vLLM, SGLang, llama.cpp or Ollama servers; asked for if left out'),
   )
     .option('--api-key-env <NAME>', "the environment variable that holds the servers' key")
+    .option('--num-ctx <tokens>', "the context of Ollama's models (default: Ollama's own)", parseCount)
+    .option('--passthrough', "use Ollama's /v1, which silently cuts long prompts, in place of a runner")
     .option('--include-usage', 'have streams report exact token counts, where the engine must be asked')
     .option('--no-include-usage', 'leave streams as callers ask for them')
     .option('--json', 'print JSON')
@@ -76,7 +95,8 @@ export function define(command: Command): void {
   examples(
     command,
     'iop init',
-    'iop init http://127.0.0.1:8000 http://127.0.0.1:11434 --include-usage',
+    'iop init http://127.0.0.1:8000 --include-usage',
+    'iop init http://127.0.0.1:11434 --num-ctx 32768',
     'iop init https://gpu-a.example.com --api-key-env GPU_A_KEY',
   );
 }

@@ -6,28 +6,31 @@ import { examples } from '../help.ts';
 import { printKeys } from '../keys/describe.ts';
 import { readKeyFile } from '../keys/import-file.ts';
 import { givenSettings, withSettingOptions } from '../keys/settings.ts';
-import { type JsonOption, note, print, show, warn } from '../output.ts';
+import { warnOfUnpricedModels, warnOfUnpricedModelsInDryRun } from '../keys/unpriced.ts';
+import { type JsonOption, note, print, printable, show, warn } from '../output.ts';
 import { parseSpan } from '../values/time.ts';
 
 const DEFAULT_GRACE_S = 3600;
 
 /** A key may be made ahead of its model, so a name that the catalog lacks is allowed. Most are typing errors. */
-async function warnOfUnknownModels(gateway: Gateway, name: string): Promise<void> {
+async function warnOfUnknownModels(gateway: Gateway, names: string[]): Promise<void> {
   const [{ keys }, { catalog }] = await Promise.all([gateway.call('listKeys'), gateway.call('getCatalog')]);
-  const stored = keys.find((key) => key.name === name && !key.revoked_at);
-  const unknown = stored?.models?.filter((model) => !Object.hasOwn(catalog.models, model));
-  if (unknown?.length) warn(`the catalog has no model named ${unknown.join(', ')}.`);
+  const wanted = new Set(names);
+  const listed = keys.flatMap(({ name, models, revoked_at }) => (wanted.has(name) && !revoked_at && models) || []);
+  const unknown = [...new Set(listed)].filter((model) => !Object.hasOwn(catalog.models, model));
+  if (unknown.length) warn(printable(`the catalog has no model named ${unknown.join(', ')}.`));
 }
 
 async function create(name: string, options: JsonOption, command: Command): Promise<void> {
   const gateway = connectToChange();
   const settings = givenSettings(command);
+  await warnOfUnpricedModels(gateway, [{ name, ...settings }]);
   const created = await gateway.call('createKey', { body: { name, ...settings } });
   show(options, created, ({ key }) => {
     print(key);
     note(`That is the key ${name}. It is shown only now, so store it.`);
   });
-  if (settings.models) await warnOfUnknownModels(gateway, name);
+  if (settings.models) await warnOfUnknownModels(gateway, [name]);
 }
 
 async function list(options: JsonOption): Promise<void> {
@@ -43,8 +46,12 @@ async function update(name: string, options: JsonOption, command: Command): Prom
     throw new CliError('There is nothing to change.', 'Give a setting, like --rpm 60, or --rpm none to lift it.');
   }
   const gateway = connectToChange();
+  if (body.budget_usd || body.models !== undefined) {
+    const stored = (await gateway.call('listKeys')).keys.find((key) => key.name === name && !key.revoked_at);
+    if (stored) await warnOfUnpricedModels(gateway, [{ ...stored, ...body }]);
+  }
   show(options, await gateway.call('updateKey', { params: { name }, body }), (key) => printKeys([key]));
-  if (body.models) await warnOfUnknownModels(gateway, name);
+  if (body.models) await warnOfUnknownModels(gateway, [name]);
 }
 
 async function rotate(name: string, options: JsonOption & { grace?: number }): Promise<void> {
@@ -64,11 +71,16 @@ async function revoke(name: string, options: JsonOption): Promise<void> {
 async function importKeys(file: string, options: JsonOption & { dryRun?: boolean }): Promise<void> {
   const keys = readKeyFile(file);
   if (options.dryRun) {
+    await warnOfUnpricedModelsInDryRun(keys);
     return show(options, { keys }, () => print(`${file} is valid: ${plural(keys.length, 'key')}. None was imported.`));
   }
-  show(options, await connectToChange().call('importKeys', { body: { keys } }), ({ imported, unchanged }) =>
+  const gateway = connectToChange();
+  await warnOfUnpricedModels(gateway, keys);
+  show(options, await gateway.call('importKeys', { body: { keys } }), ({ imported, unchanged }) =>
     print(`Imported ${plural(imported, 'key')}${unchanged ? `; ${unchanged} already there` : ''}.`),
   );
+  const restricted = keys.flatMap(({ name, models }) => (models ? [name] : []));
+  if (restricted.length) await warnOfUnknownModels(gateway, restricted);
 }
 
 export function define(command: Command): void {

@@ -12,6 +12,8 @@ export interface Server {
   url: string;
   engine: Engine | undefined;
   models: string[];
+  /** It is an Ollama that answers only to the key, as behind a proxy. */
+  needsKey: boolean;
 }
 
 function get(url: string, key: string | undefined): Promise<Response> {
@@ -45,5 +47,6 @@ export async function probe(url: string, key: string | undefined): Promise<Serve
   const entries = list.data.data ?? [];
   if (entries.length === 0) throw new CliError(`${url} has no models.`, 'Load or pull one there, then run this again.');
   const engine = Engine.safeParse(entries[0]?.owned_by).data ?? ((await isOllama(url, key)) ? 'ollama' : undefined);
-  return { url, engine, models: [...new Set(entries.map(({ id }) => id))] };
+  const needsKey = engine === 'ollama' && key !== undefined && !(await isOllama(url, undefined));
+  return { url, engine, needsKey, models: [...new Set(entries.map(({ id }) => id))] };
 }

@@ -1,6 +1,6 @@
 import { CsvError, type Options, parse } from 'csv-parse/sync';
-import { closest } from 'fastest-levenshtein';
 import { ImportedKey } from '../../protocol/admin/keys.ts';
+import { hintFor } from '../../protocol/hint.ts';
 import { fileProblems } from '../files.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
@@ -51,7 +51,7 @@ function headerProblems({ line, columns }: Header): string[] {
     if (!name || REMARKS.test(name)) return [];
     if (columns.indexOf(name) < index) return [`line ${line + 1}: there are two columns named "${name}"; remove one`];
     if (COLUMNS.includes(name)) return [];
-    return [`line ${line + 1}: unknown column "${name}"; remove it, or did you mean "${closest(name, COLUMNS)}"?`];
+    return [`line ${line + 1}: unknown column "${name}"; remove it, or ${hintFor(name, COLUMNS)}`];
   });
 }
 

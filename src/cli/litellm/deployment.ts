@@ -1,136 +1,105 @@
-import { BaseUrl, type Engine, type Price } from '../../protocol/catalog.ts';
-import { isMapping, type Section } from './section.ts';
-import { VENDORS } from './vendors.ts';
+import { type Address, addressOf, type Refusal } from './address.ts';
+import type { Section } from './section.ts';
+import { type Credential, credentialIn, type Shared } from './shared.ts';
+import { mayServe, VENDORS, type Vendor } from './vendors.ts';
 
-const ENVIRONMENT_PREFIX = 'os.environ/';
-const MAX_TIMEOUT_S = 86_400;
-const PLACEHOLDER_KEY = /^(none|empty|null|na|n\/a|(sk-)?(fake|dummy|no)(-?(api-)?key)?(-required)?|not[-_]needed)$/i;
-const NUMERIC_FIELDS =
-  'temperature top_p top_k min_p max_tokens max_completion_tokens seed presence_penalty frequency_penalty repetition_penalty'.split(
-    ' ',
-  );
-const OTHER_FIELDS = 'stop reasoning_effort response_format stream_options chat_template_kwargs'.split(' ');
-
-/** What the rest of the config says about all deployments. */
-export interface Surroundings {
-  variables: Record<string, unknown>;
-  credentials: Map<string, { url?: string; key?: string }>;
-  timeoutS: number | undefined;
-}
-
-export interface Server {
-  url: string;
-  engine: Engine | undefined;
-  /** A key is either the name of a variable, or written in the file and never copied. */
-  key: { variable: string } | { literal: string } | undefined;
-  timeoutS: number | undefined;
-  concurrency: number | undefined;
-}
-
-/** One entry of model_list. */
+/** One entry of model_list, as far as it says where prompts go. */
 export interface Deployment {
-  group: string;
-  model: string;
-  server: Server;
-  order: number | undefined;
-  price: Price | undefined;
-  defaults: Record<string, unknown>;
-  /** Its litellm_params, with whatever depends on the rest of its group still to be taken. */
+  entry: Section;
+  /** Its litellm_params, with the rest still to be taken. */
   params: Section;
+  info: Section;
+  group: string;
+  vendor: Vendor;
+  /** With its prefix. */
+  writtenModel: string;
+  model: string;
+  address: Address;
+  credential: Credential | undefined;
+  /** The name of a credential that is in LiteLLM's database, or nowhere. */
+  unknownCredential: string | undefined;
+  writtenKey: string | undefined;
 }
 
-const variableIn = (text: string): string | undefined =>
-  text.startsWith(ENVIRONMENT_PREFIX) ? text.slice(ENVIRONMENT_PREFIX.length) : undefined;
-
-function keyOf(text: string | undefined): Server['key'] {
-  if (!text || PLACEHOLDER_KEY.test(text)) return undefined;
-  const variable = variableIn(text);
-  return variable ? { variable } : { literal: text };
+/** A name whose variable is not set stays as it was written, so that it is unknown rather than absent. */
+function nameIn(params: Section, key: string): string | undefined {
+  return params.text(key) ?? (params.given[key] ? String(params.given[key]) : undefined);
 }
 
-function priceOf(params: Section, info: Section): Price | undefined {
-  const [input, output] = ['input_cost_per_token', 'output_cost_per_token'].map((key) => {
-    const perToken = params.number(key) ?? info.number(key);
-    return perToken === undefined ? undefined : Number((perToken * 1e6).toPrecision(12));
-  });
-  return input === undefined && output === undefined ? undefined : { input: input ?? 0, output: output ?? 0 };
-}
-
-/** A catalog can hold no null, no environment reference and no number too large to be exact. */
-function isPortable(value: unknown, depth = 0): boolean {
-  if (typeof value === 'string') return !variableIn(value);
-  if (typeof value !== 'object')
-    return typeof value === 'boolean' || Math.abs(Number(value)) <= Number.MAX_SAFE_INTEGER;
-  return value !== null && depth < 8 && Object.values(value).every((item) => isPortable(item, depth + 1));
-}
-
-function defaultsOf(params: Section): Record<string, unknown> {
-  const extra = params.section('extra_body');
-  const numeric = NUMERIC_FIELDS.map((key) => {
-    const text = params.text(key);
-    return [params, key, text === undefined ? undefined : Number(text)] as const;
-  });
-  const fields = [
-    ...numeric,
-    ...OTHER_FIELDS.map((key) => [params, key, params.take(key)] as const),
-    ...extra.keys().map((key) => [extra, key, extra.take(key)] as const),
-  ];
-  const kept = fields.filter(([section, key, value]) => {
-    if (value === undefined) return false;
-    return (isPortable(value) && !/^(model|stream|think)$/i.test(key)) || section.omit(key, 'it cannot be a default');
-  });
-  return Object.fromEntries(kept.map(([, key, value]) => [key, value]));
-}
-
-export function timeoutOf(section: Section, key: string): number | undefined {
-  return Math.min(section.number(key) ?? 0, MAX_TIMEOUT_S) || undefined;
-}
-
-function splitModel(params: Section, model: string): [prefix: string, model: string] {
-  const named = params.text('custom_llm_provider');
+function splitModel(params: Section, model: string, hasAddress: boolean): [prefix: string | undefined, model: string] {
+  const named = nameIn(params, 'custom_llm_provider');
   if (named) return [named, model.startsWith(`${named}/`) ? model.slice(named.length + 1) : model];
   const slash = model.indexOf('/');
   if (slash > 0) return [model.slice(0, slash), model.slice(slash + 1)];
-  const isOpenAi =
-    params.keys().includes('api_base') || /^(gpt-|o\d|text-embedding-|whisper-|tts-|dall-e-)/.test(model);
-  return [isOpenAi ? 'openai' : model, model];
+  const isOpenAi = hasAddress
+    ? !/^(claude|gemini|command)/.test(model)
+    : mayServe(VENDORS.get('openai') as Vendor, model);
+  return [isOpenAi ? 'openai' : undefined, model];
 }
 
-/** Reads one entry, or discards it with the reason why it cannot be served. */
-export function readDeployment(entry: Section, around: Surroundings): Deployment | undefined {
-  const group = entry.text('model_name');
-  const params = entry.section('litellm_params');
-  const skip = (reason: string): undefined => entry.discard(group ? `${group}: ${reason}` : reason);
-  const resolve = (text: string | undefined): string | undefined => {
-    const variable = text && variableIn(text);
-    const value = variable ? (around.variables[variable] ?? process.env[variable]) : text;
-    return value === undefined || isMapping(value) ? undefined : String(value);
-  };
+/** Why LiteLLM kept some or all of a model's prompts from this deployment, where a pool would send them. */
+function restrictionOn(params: Section, info: Section, { filtersByTag }: Shared): string | undefined {
+  const tags = filtersByTag ? [params.given.tags ?? []].flat() : [];
+  if (params.given.mock_response) return 'it has a mock_response, so LiteLLM sends it nothing';
+  if (info.given.blocked === true) return 'it is blocked';
+  if (info.given.supported_environments)
+    return 'it serves only some environments; remove supported_environments to import it';
+  const audience = info.given.team_id ? 'one team' : tags.length && !tags.includes('default') && 'tagged requests';
+  return audience
+    ? `it serves only ${audience}, and IOP routes by model alone; give it a model_name of its own`
+    : undefined;
+}
 
-  const prefixed = resolve(params.text('model'));
-  if (!group || !prefixed) return skip('it needs a model_name and a litellm_params.model');
-  const [prefix, model] = splitModel(params, prefixed);
+/** Finds where one entry's prompts go, or why that cannot be known or done. */
+export function readDeployment(entry: Section, shared: Shared): Deployment | Refusal {
+  const group = entry.text('model_name');
+  const [params, info] = [entry.section('litellm_params'), entry.section('model_info')];
+  const own = credentialIn(params, shared.environment);
+  const credentialName = nameIn(params, 'litellm_credential_name');
+  const credential = credentialName === undefined ? undefined : shared.credentials.get(credentialName);
+  const unknownCredential = credential ? undefined : credentialName;
+  const base = own.base ?? credential?.base;
+
+  const writtenModel = params.text('model');
+  if (!group || !writtenModel)
+    return { reason: 'it needs a model_name and a litellm_params.model, with their variables set' };
+  if ((params.flag('use_litellm_proxy') || shared.usesProxy) && !writtenModel.startsWith('litellm_proxy/')) {
+    return {
+      reason: 'use_litellm_proxy sends it through another LiteLLM; write it as litellm_proxy/ with that api_base',
+    };
+  }
+  const [prefix, named] = splitModel(params, writtenModel, base !== undefined);
+  if (!prefix) return { reason: 'its model has no prefix to say who serves it; add one, like hosted_vllm/' };
   const vendor = VENDORS.get(prefix);
   if (!vendor)
-    return skip(`"${prefix}" is not known to speak the OpenAI API; if it does, add it as a provider by hand`);
-  if (model.includes('*')) return skip('a wildcard names no model; list the models that you use');
+    return { reason: `"${prefix}" is not known to speak the OpenAI API; if it does, add it as a provider by hand` };
+  // LiteLLM's own marker for a model that it calls by the Responses API.
+  const model = prefix === 'openai' ? named.replace(/^responses\//, '') : named;
+  if (!model || model.includes('*')) return { reason: 'a wildcard names no model; list the models that you use' };
+  const restriction = restrictionOn(params, info, shared);
+  if (restriction) return { reason: restriction };
+  if (unknownCredential && !base) {
+    return {
+      reason: `its credential "${unknownCredential}" is not in credential_list, and may hold its address; add it there, or add an api_base`,
+    };
+  }
 
-  const credential = around.credentials.get(params.text('litellm_credential_name') ?? '');
-  const base = params.text('api_base') ?? params.text('base_url') ?? credential?.url;
-  const address = base ? resolve(base) : vendor.url;
-  if (!address) return skip(base ? `set the variable ${variableIn(base)} and import again` : 'it has no api_base');
-  const url = BaseUrl.safeParse(vendor.engine === 'ollama' ? address.replace(/(\/v1)?\/*$/, '/v1') : address);
-  if (!url.success) return skip(`api_base: ${url.error.issues[0]?.message}`);
-
-  // The vendor's usual key goes only to the vendor's own address.
-  const usualKey = vendor.keyVariable && url.data === vendor.url ? ENVIRONMENT_PREFIX + vendor.keyVariable : undefined;
-  const server: Server = {
-    url: url.data,
-    engine: vendor.engine,
-    key: keyOf(params.text('api_key') ?? credential?.key ?? usualKey),
-    timeoutS: timeoutOf(params, 'timeout') ?? around.timeoutS,
-    concurrency: Math.ceil(params.number('max_parallel_requests') ?? 0) || undefined,
+  const address = addressOf(base, vendor, shared);
+  if ('reason' in address) return address;
+  const globalKey = vendor.takesGlobals && vendor.engine !== 'ollama' ? shared.globals.key : undefined;
+  const writtenKey =
+    own.key ?? credential?.key ?? (unknownCredential ? undefined : (shared.routerDefaults.key ?? globalKey));
+  return {
+    entry,
+    params,
+    info,
+    group,
+    vendor,
+    writtenModel,
+    model,
+    address,
+    credential,
+    unknownCredential,
+    writtenKey,
   };
-  const price = priceOf(params, entry.section('model_info'));
-  return { group, model, server, order: params.number('order'), price, defaults: defaultsOf(params), params };
 }

@@ -1,4 +1,5 @@
 import { spellPath } from '../../protocol/validate.ts';
+import { type Environment, variableIn } from './environment.ts';
 
 export interface Omission {
   setting: string;
@@ -14,18 +15,27 @@ export const isMapping = (value: unknown): value is Record<string, unknown> =>
  */
 export class Section {
   readonly path: PropertyKey[];
+  /** All that it held, empty values included. */
+  readonly given: Readonly<Record<string, unknown>>;
+  readonly #environment: Environment;
   readonly #untaken: Map<string, unknown>;
   readonly #children: Section[] = [];
   #omissions: Omission[] = [];
 
-  constructor(value: unknown, path: PropertyKey[] = []) {
+  constructor(value: unknown, environment: Environment, path: PropertyKey[] = []) {
+    this.#environment = environment;
+    this.given = isMapping(value) ? value : {};
     this.path = path;
-    this.#untaken = new Map(isMapping(value) ? Object.entries(value).filter(([, field]) => field !== null) : []);
+    this.#untaken = new Map(Object.entries(this.given).filter(([, field]) => field !== null));
     if (value !== undefined && value !== null && !isMapping(value)) this.discard('it should be a mapping');
   }
 
   keys(): string[] {
     return [...this.#untaken.keys()];
+  }
+
+  placeOf(key: string): string {
+    return spellPath([...this.path, key]);
   }
 
   take(key: string): unknown {
@@ -34,10 +44,24 @@ export class Section {
     return value;
   }
 
-  text(key: string): string | undefined {
+  /** Text as it was written, so that a reference to a variable stays one. */
+  written(key: string): string | undefined {
     const value = this.take(key);
     if (typeof value === 'string' || typeof value === 'number') return String(value).trim() || undefined;
     return value === undefined ? undefined : this.omit(key, 'it should be text');
+  }
+
+  text(key: string): string | undefined {
+    const written = this.written(key);
+    if (written === undefined) return undefined;
+    return (
+      this.#environment.resolve(written) ?? this.omit(key, `set the variable ${variableIn(written)} and import again`)
+    );
+  }
+
+  flag(key: string): boolean {
+    const value = this.take(key);
+    return /^true$/i.test(this.#environment.resolve(String(value)) ?? '');
   }
 
   /** A number of 0 or more, quoted or not. */
@@ -61,7 +85,7 @@ export class Section {
 
   omit(key: string, reason: string): undefined {
     this.#untaken.delete(key);
-    this.#omissions.push({ setting: spellPath([...this.path, key]), reason });
+    this.#omissions.push({ setting: this.placeOf(key), reason });
   }
 
   /** Leaves out the whole section, for one reason. */
@@ -72,12 +96,12 @@ export class Section {
   }
 
   leftOut(reasonFor: (key: string) => string): Omission[] {
-    const untaken = this.keys().map((key) => ({ setting: spellPath([...this.path, key]), reason: reasonFor(key) }));
+    const untaken = this.keys().map((key) => ({ setting: this.placeOf(key), reason: reasonFor(key) }));
     return [...this.#children.flatMap((child) => child.leftOut(reasonFor)), ...this.#omissions, ...untaken];
   }
 
   #adopt(value: unknown, steps: PropertyKey[]): Section {
-    const child = new Section(value, [...this.path, ...steps]);
+    const child = new Section(value, this.#environment, [...this.path, ...steps]);
     this.#children.push(child);
     return child;
   }

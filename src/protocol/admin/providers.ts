@@ -17,8 +17,8 @@ export const ProviderStatus = z.object({
 export type ProviderStatus = z.output<typeof ProviderStatus>;
 
 export const DoctorCheck = z.object({
-  provider: z.string(),
-  check: z.enum(['secrets', 'reachable', 'protected', 'model', 'streaming', 'runner', 'health']),
+  provider: z.string().describe('A provider\'s name, or "caller keys" for the check of prices.'),
+  check: z.enum(['secrets', 'reachable', 'protected', 'model', 'streaming', 'context', 'runner', 'health', 'price']),
   result: z.enum(['pass', 'warn', 'fail']),
   detail: z.string(),
   fix: z.string().nullable(),

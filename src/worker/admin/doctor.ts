@@ -13,6 +13,8 @@ import { secretValue } from '../providers/bindings.ts';
 import { MAX_CALLS_AT_ONCE, type Probe, probe } from '../providers/probe.ts';
 import { CHAT_PATH } from '../providers/test-call.ts';
 import { poolOf } from '../runners/stubs.ts';
+import { checkContext } from './doctor-context.ts';
+import { checkKeys } from './doctor-keys.ts';
 import { checkStreaming } from './doctor-stream.ts';
 import { providerStatuses } from './status.ts';
 
@@ -106,7 +108,8 @@ async function examineServer(
     const failure = { provider: name, model: usable, path: CHAT_PATH, stream: true, timedOut: false };
     await gate(env).failed({ failure, conclusive: false, urgent: false, catalogVersion: routes.version });
   }
-  return [...findings, ...models, finding];
+  // After the streamed call, which loads a model and so settles its context.
+  return [...findings, ...models, finding, ...(await checkContext(env, name, provider, offered))];
 }
 
 async function examineRunners(env: Env, name: string, served: string[]): Promise<Finding[]> {
@@ -140,8 +143,9 @@ export async function examineProviders(env: Env, routes: Routes): Promise<Doctor
       ? examineRunners(env, name, served)
       : examineServer(env, routes, name, provider, served);
   });
-  return (await providerStatuses(env, routes)).flatMap((status, index) => {
+  const checks = (await providerStatuses(env, routes)).flatMap((status, index) => {
     const findings = hops[index] ?? [];
     return [...findings, ...checkHealth(status, findings)].map((finding) => ({ provider: status.name, ...finding }));
   });
+  return [...checks, ...(await checkKeys(env, routes.catalog))];
 }

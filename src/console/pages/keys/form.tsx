@@ -1,5 +1,7 @@
 import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
 import type { KeyInfo, KeySettings } from '../../../protocol/admin/keys.ts';
+import { type BudgetedKey, unpricedUse } from '../../../protocol/unpriced.ts';
 import { textOf } from '../../lib/form.ts';
 import { useSession } from '../../lib/session.ts';
 import { useQuery } from '../../lib/use-query.ts';
@@ -58,6 +60,13 @@ export function KeyForm({ editing, onMade, onClose }: KeyFormProps): VNode {
   const catalog = useQuery((signal) => call('getCatalog', { signal }));
   // A key may name a model that has left the catalog, and saving must not drop it unseen.
   const models = [...new Set([...Object.keys(catalog.data?.catalog.models ?? {}), ...(editing?.models ?? [])])];
+  const [budgeted, setBudgeted] = useState<BudgetedKey>({ models: editing?.models, budget_usd: editing?.budget_usd });
+  const unpriced = catalog.data && unpricedUse(catalog.data.catalog, [budgeted]);
+
+  function followBudget({ target }: Event): void {
+    const { models, budget_usd } = readSettings(new FormData((target as HTMLInputElement).form ?? undefined));
+    setBudgeted({ models, budget_usd });
+  }
 
   async function save(fields: FormData): Promise<void> {
     const settings = readSettings(fields);
@@ -106,30 +115,33 @@ export function KeyForm({ editing, onMade, onClose }: KeyFormProps): VNode {
           </select>
         </Field>
       </div>
-      <Checkboxes
-        label="Models"
-        hint="With none ticked, it may use every model."
-        name="models"
-        all={models.toSorted()}
-        checked={editing?.models ?? undefined}
-      />
-      <Problem text={catalog.problem} />
-      <div class="fields thirds">
-        {limitField('rpm', 'Requests a minute')}
-        {limitField('tpm', 'Tokens a minute')}
-        {limitField('concurrency', 'Requests at once')}
-        {limitField('budget_tokens', 'Budget in tokens')}
-        {limitField('budget_usd', 'Budget in USD')}
-        <Field label="Budgets start again">
-          <select name="period">
-            {Object.entries({ '': 'Never', day: 'Each UTC day', month: 'Each UTC month' }).map(([period, text]) => (
-              <option key={period} value={period} selected={period === editing?.period}>
-                {text}
-              </option>
-            ))}
-          </select>
-        </Field>
+      <div class="stack" onInput={followBudget}>
+        <Checkboxes
+          label="Models"
+          hint="With none ticked, it may use every model."
+          name="models"
+          all={models.toSorted()}
+          checked={editing?.models ?? undefined}
+        />
+        <Problem text={catalog.problem} />
+        <div class="fields thirds">
+          {limitField('rpm', 'Requests a minute')}
+          {limitField('tpm', 'Tokens a minute')}
+          {limitField('concurrency', 'Requests at once')}
+          {limitField('budget_tokens', 'Budget in tokens')}
+          {limitField('budget_usd', 'Budget in USD')}
+          <Field label="Budgets start again">
+            <select name="period">
+              {Object.entries({ '': 'Never', day: 'Each UTC day', month: 'Each UTC month' }).map(([period, text]) => (
+                <option key={period} value={period} selected={period === editing?.period}>
+                  {text}
+                </option>
+              ))}
+            </select>
+          </Field>
+        </div>
       </div>
+      {unpriced && <p class="problem" role="status">{`${unpriced.detail} ${unpriced.fix}`}</p>}
       <div class="fields">
         <Field label="Expires" hint="In your local time. Empty is never.">
           <input name="expires_at" type="datetime-local" defaultValue={localMinute(editing?.expires_at)} />

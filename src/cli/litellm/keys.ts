@@ -1,0 +1,56 @@
+import type { Address } from './address.ts';
+import { type Environment, variableIn } from './environment.ts';
+import type { Section } from './section.ts';
+import { hasHostedVariables, isHosted, keyVariablesOf, type Vendor } from './vendors.ts';
+
+const PLACEHOLDER =
+  /^(sk-)?(none|empty|null|na|n\/a|ollama|lm[-_ ]?studio|(fake|dummy|no)([-_]?(api[-_])?key)?(-required)?|not[-_ ]?(needed|required|used))$/i;
+
+/** A secret is the name of a variable, or else one that the user must set: a literal is never copied. */
+export type Secret = { variable: string } | { literal: string } | { credential: string };
+
+export interface Secrets {
+  key: Secret | undefined;
+  access: { id: Secret; secret: Secret } | undefined;
+}
+
+/** What people write where a client insists on a key and the server takes none. */
+export const isPlaceholder = (key: string): boolean => PLACEHOLDER.test(key);
+
+export function secretOf(written: string | undefined, environment: Environment): Secret | undefined {
+  if (written === undefined) return undefined;
+  const variable = variableIn(written);
+  if (!variable) return isPlaceholder(written) ? undefined : { literal: written };
+  const found = environment.get(variable);
+  return found?.source === 'environment_variables' && isPlaceholder(found.value ?? '') ? undefined : { variable };
+}
+
+/** The variable that LiteLLM takes a key from when the config names none, if it is set to one. */
+export function usualKeyVariable(vendor: Vendor, environment: Environment): string | undefined {
+  return keyVariablesOf(vendor).find((name) => !isPlaceholder(environment.get(name)?.value ?? 'none'));
+}
+
+/** A hosted vendor's key goes to its own address, or to one that a setting puts in its place, and to no other. */
+export function usualKey(vendor: Vendor, { url, origin }: Address, environment: Environment): Secret | undefined {
+  const set = usualKeyVariable(vendor, environment);
+  if (isHosted(vendor) && url === vendor.url) return { variable: set ?? (keyVariablesOf(vendor)[0] as string) };
+  // OLLAMA_API_KEY is for ollama.com, and is often set beside an Ollama of one's own.
+  const applies =
+    vendor.engine === 'ollama'
+      ? new URL(url).hostname === 'ollama.com'
+      : !hasHostedVariables(vendor) || origin === 'shared';
+  return set && applies ? { variable: set } : undefined;
+}
+
+/** The headers that have a counterpart: a bearer token, and a Cloudflare Access service token. */
+export function secretsInHeaders(headers: Section, environment: Environment): Secrets {
+  const named = (name: string): string | undefined => headers.keys().find((key) => key.toLowerCase() === name);
+  const take = (key: string | undefined): Secret | undefined => secretOf(key && headers.written(key), environment);
+  const [idKey, secretKey] = [named('cf-access-client-id'), named('cf-access-client-secret')];
+  const [id, secret] = idKey && secretKey ? [take(idKey), take(secretKey)] : [];
+  const authorization = named('authorization');
+  const isBearer = authorization && /^bearer /i.test(String(headers.given[authorization]));
+  const key = isBearer ? take(authorization) : undefined;
+  for (const other of headers.keys()) headers.omit(other, 'IOP adds no header but a bearer token and an Access token');
+  return { key, access: id && secret && { id, secret } };
+}
