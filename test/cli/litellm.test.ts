@@ -55,6 +55,13 @@ test('a file that is broken, or has nothing to import, writes nothing and quotes
   expect(existsSync(join(cwd, 'iop.toml'))).toBe(false);
 });
 
+test('a key among the extra fields is not copied', async () => {
+  const extra_body = { api_key: 'canary', upstream: { Authorization: 'canary' }, top_k: 1 };
+  const result = await imported({ model_list: [entry('a', { extra_body })] });
+  expect(result.catalog.models.a.defaults.chat).toEqual({ top_k: 1 });
+  expect(JSON.stringify(result)).not.toContain('canary');
+});
+
 test('order becomes priority, and rpm becomes weight where there is none', async () => {
   const model_list = [entry('a', { order: 2, rpm: 100 }), entry('a', { model: 'openai/n', order: 1, rpm: '300' })];
   expect((await imported({ model_list })).catalog.models.a.targets).toMatchObject([
@@ -195,11 +202,17 @@ describe('Ollama', () => {
   });
 
   test('behind a key is passed through with a warning, unless that would lose its context', async () => {
-    const api_key = 'os.environ/BOX_KEY';
-    const result = await imported({
-      model_list: [ollama('a', { api_key }), ollama('b', { api_key, num_ctx: 32_768 })],
+    const [api_key, api_base, num_ctx] = ['os.environ/BOX_KEY', 'https://front.example.com', 32_768];
+    const model_list = [
+      ollama('a', { api_key, api_base }),
+      ollama('b', { api_key, api_base, num_ctx }),
+      ollama('c', { api_key, num_ctx }),
+    ];
+    const result = await imported({ model_list });
+    expect(result.catalog.providers).toMatchObject({
+      front: { url: `${api_base}/v1`, api_key_secret: 'BOX_KEY' },
+      box: { type: 'runner' },
     });
-    expect(result.catalog.providers).toMatchObject({ box: { url: 'http://box:11434/v1', api_key_secret: 'BOX_KEY' } });
     expect(result.notes.join('\n')).toMatch(/a goes to .*silently cuts/);
     expect(reasonsOf(result)).toMatch(/^model_list\[1\]: b: .*ignores num_ctx/);
   });

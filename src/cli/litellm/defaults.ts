@@ -13,6 +13,8 @@ const OTHER = words(
     'parallel_tool_calls service_tier verbosity store user',
 );
 
+const SECRET_FIELD = /api.?key|secret|password|authorization|(access|auth).?token/i;
+
 /** The fields that LiteLLM adds to a deployment's requests. */
 export interface Fields {
   /** In Chat's spelling. */
@@ -22,12 +24,16 @@ export interface Fields {
   think: boolean | undefined;
 }
 
-/** A catalog can hold no null, no environment reference and no number too large to be exact. */
-export function isPortable(value: unknown, depth = 0): boolean {
+/** A catalog can hold no null, no key, no environment reference and no number too large to be exact. */
+function isPortable(value: unknown, depth = 0): boolean {
   if (typeof value === 'string') return !variableIn(value);
   if (typeof value !== 'object')
     return typeof value === 'boolean' || Math.abs(Number(value)) <= Number.MAX_SAFE_INTEGER;
-  return value !== null && depth < 8 && Object.values(value).every((item) => isPortable(item, depth + 1));
+  return (
+    value !== null &&
+    depth < 8 &&
+    Object.entries(value).every(([key, item]) => !SECRET_FIELD.test(key) && isPortable(item, depth + 1))
+  );
 }
 
 /** Those of `keys` that a section has and a TOML file can hold. */
@@ -37,7 +43,7 @@ export function takeFields(section: Section, keys: readonly string[], numeric: r
     const taken = isQuotedNumber ? section.text(key) : section.take(key);
     if (taken === undefined) return [];
     const value = isQuotedNumber ? Number(taken) : taken;
-    const fits = isPortable(value) && (!numeric.includes(key) || typeof value === 'number');
+    const fits = isPortable({ [key]: value }) && (!numeric.includes(key) || typeof value === 'number');
     if (fits && !/^(model|stream|think)$/i.test(key)) return [[key, value]];
     return section.omit(key, 'it cannot be a default') ?? [];
   });

@@ -10,7 +10,8 @@ import type { Shared } from './shared.ts';
 import { type Timeouts, timeoutsIn } from './timeouts.ts';
 import { hasHostedVariables, isHosted } from './vendors.ts';
 
-const OLLAMA_PORT = '11434';
+/** Ollama itself, with no proxy before it that could ask for a key. */
+const BARE_OLLAMA = /^http:\/\/[^/]+:11434(\/v1)?$/;
 
 export type Server = { url: string; timeouts: Timeouts } & (
   | ({ type: 'openai'; engine: Engine | undefined; concurrency: number | undefined } & Secrets)
@@ -43,7 +44,7 @@ function notesOn({ group, vendor, address, writtenKey }: Deployment, server: Ser
   const { url } = server;
   const withheld = server.type === 'openai' && !server.key && writtenKey === undefined && hasHostedVariables(vendor);
   const variable = withheld && usualKeyVariable(vendor, shared.environment);
-  const isOllamaV1 = server.type === 'openai' && (server.engine === 'ollama' || new URL(url).port === OLLAMA_PORT);
+  const isOllamaV1 = server.type === 'openai' && (server.engine === 'ollama' || BARE_OLLAMA.test(url));
   return [
     address.origin === 'assumed' &&
       isHosted(vendor) &&
@@ -63,7 +64,9 @@ export function serviceOf(deployment: Deployment, shared: Shared): Service | Ref
   const timeouts = timeoutsIn(params, shared.timeouts);
   const concurrency = Math.ceil(params.number('max_parallel_requests') ?? shared.concurrency ?? 0) || undefined;
   const isOllama = vendor.engine === 'ollama';
-  if (isOllama && !secrets.key && !secrets.access) {
+  const hasSecret = Boolean(secrets.key ?? secrets.access);
+  if (isOllama && (!hasSecret || BARE_OLLAMA.test(address.url))) {
+    if (hasSecret) params.omit('api_key', 'Ollama checks no key on its own port, and a runner sends none');
     const { fields, ...settings } = readOllama(params, shared.fields);
     const backend = { url: address.url, model, concurrency, ...settings };
     const server: Server = { type: 'runner', url: address.url, timeouts, backend };
