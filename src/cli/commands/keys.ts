@@ -3,6 +3,7 @@ import { CliError } from '../errors.ts';
 import { formatTime, plural } from '../format.ts';
 import { connect, connectToChange, type Gateway } from '../gateway.ts';
 import { examples } from '../help.ts';
+import { defineCredit } from '../keys/credit.ts';
 import { printKeys } from '../keys/describe.ts';
 import { readKeyFile } from '../keys/import-file.ts';
 import { givenSettings, withSettingOptions } from '../keys/settings.ts';
@@ -95,6 +96,7 @@ export function define(command: Command): void {
   withSettingOptions(command.command('update').description('Change settings; "none" lifts one').argument('<name>'))
     .option('--json', 'print JSON')
     .action(update);
+  defineCredit(command);
   command
     .command('rotate')
     .description('Give a key a new secret, keeping its settings and usage')
@@ -120,6 +122,7 @@ export function define(command: Command): void {
     'iop keys create ci --team platform --models qwen --rpm 60',
     'iop keys create intern --budget-usd 20 --period month --expires 90d',
     'iop keys update ci --rpm none',
+    'iop keys credit intern --usd 2.40',
     'iop keys rotate ci --grace 24h',
     'iop keys revoke intern',
     'iop keys import keys.csv',
