@@ -24,6 +24,8 @@ export interface Env {
 export interface Scope {
   readonly env: Env;
   readonly ctx: Pick<ExecutionContext, 'waitUntil'>;
+  /** Calls back within a quarter of a second, on a timer that the request has anyway. */
+  soon?(callback: () => void): void;
 }
 
 /** A secret or binding that the catalog names. */

@@ -101,6 +101,6 @@ test('a credit stops at nothing, a negative one adds, and bad ones are refused',
   expect((await jsonOf(cli('keys credit moved --usd -5 --json'))).key.spent_usd).toBe(5);
   expect(codeOf(await rig.ask(key))).toBe('429 insufficient_quota');
   expect(await failureOf(cli('keys credit moved'))).toContain('--tokens');
-  expect(await failureOf(cli('keys credit moved --usd 1,500'))).toContain('could be');
+  expect(await failureOf(cli('keys credit moved --usd 1,500'), 2)).toContain('could be');
   expect(await failureOf(cli('keys credit nobody --usd 1'))).toContain('nobody');
 });

@@ -79,8 +79,25 @@ export class Batcher<Load, Reply> {
     return reply;
   }
 
-  async #follow(scope: Scope, batch: Batch<Load, Reply>): Promise<Reply> {
+  /** A timer costs a twentieth of a small request, and nearly every batch is back long before one would matter. */
+  #follow(scope: Scope, batch: Batch<Load, Reply>): Promise<Reply> {
     batch.isFollowed = true;
+    if (!scope.soon) return this.#keepTime(scope, batch);
+    return new Promise((resolve) => {
+      let isDecided = false;
+      const keepTime = (): void => {
+        if (!isDecided) resolve(this.#keepTime(scope, batch));
+        isDecided = true;
+      };
+      batch.reply?.then((reply) => {
+        isDecided = true;
+        resolve(reply);
+      }, keepTime);
+      scope.soon?.(keepTime);
+    });
+  }
+
+  async #keepTime(scope: Scope, batch: Batch<Load, Reply>): Promise<Reply> {
     for (;;) {
       const awaited = batch.reply as Promise<Reply>;
       let isDead = false;

@@ -1,5 +1,6 @@
 import type { Env } from '../env.ts';
 import { GatewayError } from '../errors.ts';
+import { TOO_LATE, within } from '../timeout.ts';
 import type { Batch, BatchReply } from './wire.ts';
 
 export const LEDGER_TIMEOUT_MS = 4000;
@@ -20,19 +21,16 @@ function isRestart(error: unknown): boolean {
 
 /** A call that is safe to repeat. It gives undefined, and logs why, when the ledger fails or is too slow. */
 export async function askLedger<T>(call: () => Promise<T>): Promise<T | undefined> {
-  let timer: ReturnType<typeof setTimeout> | null = null;
   try {
-    return await new Promise<T>((resolve, reject) => {
-      timer = setTimeout(() => reject(new Error(`No answer in ${LEDGER_TIMEOUT_MS} ms`)), LEDGER_TIMEOUT_MS);
-      call()
-        .catch((error: unknown) => (isRestart(error) ? call() : Promise.reject(error)))
-        .then(resolve, reject);
-    });
+    const answer = await within(
+      LEDGER_TIMEOUT_MS,
+      call().catch((error: unknown) => (isRestart(error) ? call() : Promise.reject(error))),
+    );
+    if (answer === TOO_LATE) throw new Error(`No answer in ${LEDGER_TIMEOUT_MS} ms`);
+    return answer;
   } catch (error) {
     console.error(JSON.stringify({ event: 'ledger_unavailable', error: `${error}` }));
     return undefined;
-  } finally {
-    clearTimeout(timer);
   }
 }
 

@@ -98,6 +98,8 @@ export class Deadline {
   #timer: ReturnType<typeof setTimeout> | null = null;
   #wakeMs = NEVER;
   #isStopped = false;
+  /** Until the first wake. */
+  #soon: (() => void)[] | undefined = [];
 
   constructor(callerSignal: () => AbortSignal, renew: () => void) {
     const now = Date.now();
@@ -138,6 +140,19 @@ export class Deadline {
   stop(): void {
     this.#isStopped = true;
     clearTimeout(this.#timer);
+    this.#callSoon();
+  }
+
+  /** Calls back at the timer's first wake or its stop, or at once if that has passed. */
+  soon(callback: () => void): void {
+    if (this.#soon) this.#soon.push(callback);
+    else callback();
+  }
+
+  #callSoon(): void {
+    const callbacks = this.#soon;
+    this.#soon = undefined;
+    for (const callback of callbacks ?? []) callback();
   }
 
   readonly #arm = (): void => {
@@ -151,6 +166,7 @@ export class Deadline {
   #wake(): void {
     const now = Date.now();
     this.#wakeMs = NEVER;
+    this.#callSoon();
     if (now >= this.#listenAtMs) this.listenForCaller();
     this.#wait?.tick(now);
     if (now >= this.#renewAtMs) {

@@ -74,6 +74,10 @@ export class Exchange implements Scope {
     });
   }
 
+  soon(callback: () => void): void {
+    this.deadline.soon(callback);
+  }
+
   get elapsedMs(): number {
     return Date.now() - requestTimeMs(this.record.id);
   }
