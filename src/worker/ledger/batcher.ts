@@ -15,8 +15,8 @@ interface Batch<Load, Reply> {
   /** The promise of the request that is sending it. */
   reply: Promise<Reply> | undefined;
   orphanedMs: number;
-  /** Some other request is keeping time for it. */
-  isFollowed: boolean;
+  /** One for each other request that waits for it. Awaiting another request's promise costs several times as much. */
+  readonly followers: ((reply: Reply) => void)[];
 }
 
 interface BatcherOptions<Load, Reply> {
@@ -43,7 +43,7 @@ export class Batcher<Load, Reply> {
   /** The batch that leaves next. Add to its load before awaiting anything, and await its reply. */
   join(scope: Scope): Joined<Load, Reply> {
     if (this.#filling) return { load: this.#filling.load, reply: this.#follow(scope, this.#filling) };
-    const batch = { load: this.#options.empty(), reply: undefined, orphanedMs: 0, isFollowed: false };
+    const batch = { load: this.#options.empty(), reply: undefined, orphanedMs: 0, followers: [] };
     this.#filling = batch;
     return { load: batch.load, reply: this.#lead(scope, batch, this.#waitMs()) };
   }
@@ -51,7 +51,7 @@ export class Batcher<Load, Reply> {
   /** The same, for a request that will not wait. Following a batch is dear, so it does that only if nobody else does. */
   loadFor(scope: Scope): Load {
     const filling = this.#filling;
-    if (filling?.isFollowed && Date.now() < filling.orphanedMs) return filling.load;
+    if (filling?.followers.length && Date.now() < filling.orphanedMs) return filling.load;
     const { load, reply } = this.join(scope);
     if (filling) scope.ctx.waitUntil(reply);
     return load;
@@ -66,13 +66,15 @@ export class Batcher<Load, Reply> {
     batch.orphanedMs = Date.now() + waitMs + ORPHANED_AFTER_MS;
     // Even a wait of 0 lets the request's own bytes leave first. Where the ledger shares this thread, as it does in a
     // local run, its commit would hold them up.
-    const reply: Promise<Reply> = scheduler.wait(waitMs).then(() => {
+    const reply: Promise<Reply> = scheduler.wait(waitMs).then(async () => {
       // This request was only late, and another has taken over.
-      if (batch.reply !== reply) return this.#follow(scope, batch);
+      if (batch.reply !== reply) return this.#keepTime(scope, batch);
       if (this.#filling === batch) this.#filling = undefined;
       this.#sentMs = Date.now();
       batch.orphanedMs = this.#sentMs + LEDGER_TIMEOUT_MS + ORPHANED_AFTER_MS;
-      return this.#options.send(scope, batch.load);
+      const answer = await this.#options.send(scope, batch.load);
+      for (const follower of batch.followers) follower(answer);
+      return answer;
     });
     batch.reply = reply;
     scope.ctx.waitUntil(reply);
@@ -81,19 +83,17 @@ export class Batcher<Load, Reply> {
 
   /** A timer costs a twentieth of a small request, and nearly every batch is back long before one would matter. */
   #follow(scope: Scope, batch: Batch<Load, Reply>): Promise<Reply> {
-    batch.isFollowed = true;
-    if (!scope.soon) return this.#keepTime(scope, batch);
     return new Promise((resolve) => {
-      let isDecided = false;
-      const keepTime = (): void => {
-        if (!isDecided) resolve(this.#keepTime(scope, batch));
-        isDecided = true;
-      };
-      batch.reply?.then((reply) => {
-        isDecided = true;
+      let isAnswered = false;
+      batch.followers.push((reply) => {
+        isAnswered = true;
         resolve(reply);
-      }, keepTime);
-      scope.soon?.(keepTime);
+      });
+      const keepTime = (): void => {
+        if (!isAnswered) resolve(this.#keepTime(scope, batch));
+      };
+      if (scope.soon) scope.soon(keepTime);
+      else keepTime();
     });
   }
 
