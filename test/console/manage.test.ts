@@ -35,6 +35,17 @@ describe.skipIf(noChromium)('managing a gateway from the console', () => {
     expect(await page.content()).not.toContain(key);
   });
 
+  test('a credit lowers what a key has spent, and shows under Usage', async () => {
+    const key = await suite.gateway.newKey('overcharged', { budget_tokens: 10 });
+    expect([await statusWith(key), await statusWith(key)]).toEqual([200, 429]);
+    const page = await suite.open('#/keys');
+    await press(page, 'Credit overcharged');
+    await page.getByLabel('Tokens', { exact: true }).fill('4');
+    await page.keyboard.press('Enter');
+    await textOf(rowWith(page, 'overcharged')).toContain('6 of 10 tokens');
+    await textOf(rowWith(await suite.open('#/usage'), 'overcharged')).toMatch(/4 tokens.*6 tokens/);
+  });
+
   test('a refused key keeps what was typed', async () => {
     const page = await suite.open('#/keys');
     await press(page, 'New key');
@@ -46,7 +57,7 @@ describe.skipIf(noChromium)('managing a gateway from the console', () => {
   });
 
   test('an edit changes only the fields that were touched', async () => {
-    await suite.gateway.newKey('edited', {
+    await suite.gateway.newKey('revised', {
       rpm: 5,
       tpm: 900,
       period: 'day',
@@ -54,14 +65,14 @@ describe.skipIf(noChromium)('managing a gateway from the console', () => {
       expires_at: '2099-01-01T00:00:42Z',
     });
     const page = await suite.open('#/keys');
-    await press(page, 'Edit edited');
-    await suite.gateway.admin.call('updateKey', { params: { name: 'edited' }, body: { concurrency: 3 } });
-    const before = await keyNamed('edited');
+    await press(page, 'Edit revised');
+    await suite.gateway.admin.call('updateKey', { params: { name: 'revised' }, body: { concurrency: 3 } });
+    const before = await keyNamed('revised');
     await page.getByLabel('Requests a minute').clear();
     await page.getByLabel('Budget in USD').fill('2.5');
     await press(page, 'Save');
-    await textOf(rowWith(page, 'edited')).toContain('$0.00 of $2.50 today');
-    expect(await keyNamed('edited')).toEqual({ ...before, rpm: null, budget_usd: 2.5 });
+    await textOf(rowWith(page, 'revised')).toContain('$0.00 of $2.50 today');
+    expect(await keyNamed('revised')).toEqual({ ...before, rpm: null, budget_usd: 2.5 });
   });
 
   test('rotating replaces the secret, and revoking ends it', async () => {

@@ -51,6 +51,7 @@ describe('the OpenAPI document', () => {
       importKeys: { body: { keys: [{ name: 'old', sha256: 'AB'.repeat(32) }] } },
       updateKey: { params: { name: 'k' }, body: { rpm: 5, team: null } },
       rotateKey: { params: { name: 'k' }, body: {} },
+      creditKey: { params: { name: 'k' }, body: { usd: -1 } },
       revokeKey: { params: { name: 'k' } },
       getRequest: { params: { id } },
       getUsage: { query: { by: 'key,team,day' } },

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { ADMIN_TOKEN } from '../support/gateway.ts';
 import { send } from '../support/http.ts';
 import { codeOf, idOf, MINUTE, reported, startRig } from '../support/ledger.ts';
-import { replyJson } from '../support/provider.ts';
+import { catalogFor, replyJson } from '../support/provider.ts';
 
 const DONE = { status: 'completed', usage: { input_tokens: 7, output_tokens: 30 } };
 
@@ -87,14 +87,46 @@ test('one that failed costs nothing, and reading it back is no error', async () 
 test.each([
   ['deleted', (key, reply) => call(key, reply, 'DELETE')],
   ['forgotten', (_, reply) => stored.delete(reply.json().id)],
-  ['unanswered', () => (rig.provider.reply = replyJson({}, 500))],
-])('one that is %s frees its slot, and keeps its reservation', async (name, lose) => {
-  const key = await rig.newKey(name, { budget_tokens: 1000 });
-  const reply = await start(key);
+  ['cancelled', (key, reply) => call(key, reply, 'POST', '/cancel')],
+])('one that is %s frees its slot, and keeps output for as long as it ran', async (name, lose) => {
+  const key = await rig.newKey(name, { budget_tokens: 40_000 });
+  const reply = await start(key, { input: 'word '.repeat(20_000) });
+  await rig.advance(30_000);
   await lose(key, reply);
-  await rig.advance(11 * MINUTE);
   await rig.alarm();
   expect(await rig.keyInfo(name)).toMatchObject({ running: 0, reserved_tokens: 0 });
-  expect((await recordOf(reply)).kept.tokens).toBe(50_000);
-  expect(codeOf(await start(key))).toBe('429 insufficient_quota');
+  expect((await recordOf(reply)).kept.tokens).toSatisfy((tokens) => tokens >= 3000 && tokens < 4500);
+  expect(codeOf(await start(key))).toBe('200');
+});
+
+test('one whose provider is long silent frees its slot, locks nobody out, and is still corrected', async () => {
+  const key = await rig.newKey('silent', { budget_tokens: 1000, concurrency: 1 });
+  const reply = await start(key);
+  const serve = rig.provider.reply;
+  rig.provider.reply = replyJson({}, 503);
+  await rig.advance(11 * MINUTE);
+  await rig.alarm();
+  await rig.evict();
+  expect(await rig.keyInfo('silent')).toMatchObject({ running: 0, reserved_tokens: 0 });
+  expect((await rig.ask(key)).status).toBe(503);
+  rig.provider.reply = serve;
+  stored.set(reply.json().id, DONE);
+  await call(key, reply, 'GET');
+  expect((await rig.keyInfo('silent')).spent_tokens).toBe(37);
+});
+
+test('what is charged in advance cannot be credited', async () => {
+  await start(await rig.newKey('early', { budget_usd: 1 }));
+  const { credited } = await rig.admin.call('creditKey', { params: { name: 'early' }, body: { usd: 100 } });
+  expect(credited).toEqual({ tokens: 0, usd: 0 });
+});
+
+test('one that the catalog made a background response counts too', async () => {
+  await rig.apply(catalogFor(rig.provider, { defaults: { responses: { background: true } } }));
+  const key = await rig.newKey('by default', { concurrency: 1 });
+  const codes = [
+    codeOf(await start(key, { background: undefined })),
+    codeOf(await start(key, { background: undefined })),
+  ];
+  expect(codes).toEqual(['200', '429 rate_limit_exceeded']);
 });

@@ -57,6 +57,26 @@ test('an abandoned request is charged at the price of where it was, and those in
     expect((await cli('ledger export --format csv --key killed')).stdout).toMatch(/kept_usd\r\n.*,2\r?$/ms);
   }));
 
+test('a credit for a charge that is then lowered is taken back, so the budget does not refill', async () => {
+  await abandon('lowered', 1, () => rig.admin.call('creditKey', { params: { name: 'lowered' }, body: { usd: 2 } }));
+  await until('the true ending', async () => (await rig.list({ key: 'lowered' }))[0].outcome !== 'abandoned');
+  expect((await rig.keyInfo('lowered')).spent_usd).toBe(0);
+  expect(await rig.usage({ key: 'lowered' })).toMatchObject([{ charged_usd: 0 }]);
+});
+
+test('a caller who leaves an unstreamed call keeps output for as long as it ran', async () => {
+  const key = await rig.newKey('impatient', { budget_tokens: 1e6 });
+  const release = rig.hold();
+  const leave = new AbortController();
+  const pending = rig.ask(key, { max_tokens: 32_000 }, { signal: leave.signal });
+  await rig.untilSeen(1);
+  await rig.advance(10_000);
+  leave.abort();
+  await pending;
+  const { kept } = await rig.recordOf((await rig.list({ key: 'impatient' }))[0].id).finally(release);
+  expect(kept.tokens).toSatisfy((tokens) => tokens >= 1000 && tokens < 2000);
+});
+
 test('a ledger of the first release shows what it had kept', () =>
   abandon('old', 1, async () => {
     const views = () => Promise.all(['key,model', 'principal', 'day'].map((by) => rig.usage({ by, key: 'old' })));

@@ -83,6 +83,31 @@ test.each([
   });
 });
 
+test.each([
+  ['an empty stream', replyStream(), 'truncated'],
+  ['a reset', (response) => beginStream(response).write(': hi\n\n', () => response.destroy()), 'truncated'],
+  ['a finish of abort', replyStream(piece(0, '', null, 'abort'), DONE), 'truncated'],
+  ['a finish of error', replyStream(piece(0, '', null, 'error'), DONE), 'provider_error'],
+  ['an error field', replyStream('error: {"code":400,"message":"too long"}\n\n', DONE), 'provider_error'],
+  ['a sign-in page', replyJson('<html>', 200, { 'content-type': 'text/html' }), 'provider_error'],
+])('%s with no output costs nothing', async (_, reply, outcome) => {
+  expect(await recordFor(reply, { stream: true })).toMatchObject({ outcome, cost_usd: UNKNOWN });
+});
+
+test.each([
+  [usageOf(10, 0), { input_tokens: reported(10), output_tokens: { source: 'estimated' } }],
+  [usageOf(0, 2), { input_tokens: { source: 'estimated' }, output_tokens: reported(2) }],
+  [{ ...usageOf(10, 2), total_tokens: 912, reasoning_tokens: 900 }, { output_tokens: reported(902) }],
+])('the usage %j is not taken at its word', async (usage, expected) => {
+  expect((await recordFor(replyJson(completion('hello', { usage })))).usage).toMatchObject(expected);
+});
+
+test("vLLM's cached count for one prompt of a list is not the call's", async () => {
+  const usage = { ...usageOf(3000, 3), prompt_tokens_details: { cached_tokens: 960 } };
+  const record = await recordFor(replyJson({ choices: [{}, {}, {}], usage }), { prompt: ['a', 'b', 'c'] });
+  expect(record.usage).toMatchObject({ input_tokens: reported(3000), cached_tokens: UNKNOWN });
+});
+
 test('an error after some output is charged for that', async () => {
   const reply = replyStream(piece(0, 'some words'), data({ error: { message: 'lost' } }));
   expect((await recordFor(reply, { stream: true })).cost_usd.value).toBeGreaterThan(1);

@@ -42,6 +42,12 @@ test('a refusal by a limit blames no provider, and one that was failed over can 
   expect(await rig.list({ tried: 'firs' })).toEqual([]);
 });
 
+test('a model whose providers are all drained keeps its name in the sums', async () => {
+  for (const name of ['first', 'second']) await rig.admin.call('drainProvider', { params: { name } });
+  expect((await rig.ask(await rig.newKey('drained', { rpm: 9 }))).status).toBe(503);
+  expect(await rig.usage({ by: 'model', key: 'drained' })).toMatchObject([{ group: { model: 'm' } }]);
+});
+
 test('a CSV of more groups than a report may hold is streamed whole', async () => {
   const people = 52_000;
   const today = rig.now() - (rig.now() % DAY);

@@ -13,11 +13,13 @@ beforeAll(async () => {
     providers: {
       p: { type: 'openai', url },
       llama: { type: 'openai', url, engine: 'llamacpp' },
+      ollama: { type: 'openai', url, engine: 'ollama' },
       lists: { type: 'openai', url },
     },
     models: {
       m: { targets, price: { input: 15, output: 75 } },
       llama: { targets: [{ provider: 'llama' }] },
+      ollama: { targets: [{ provider: 'ollama' }] },
       listed: { targets: [{ provider: 'lists', model: 'served' }] },
       short: { targets, context_length: 32_768 },
       many: { targets, defaults: { completions: { n: 4, max_tokens: 100 } } },
@@ -33,12 +35,12 @@ async function keyWith(settings) {
   return { key: await rig.newKey(name, settings), info: () => rig.keyInfo(name) };
 }
 
-const complete = (key, fields) => rig.post('completions', { model: 'm', prompt: 'a', ...fields }, { key });
+const complete = (key, fields, path = 'completions') => rig.post(path, { model: 'm', prompt: 'a', ...fields }, { key });
 
-async function reservedFor(fields) {
+async function reservedFor(fields, path) {
   const { key, info } = await keyWith({ budget_tokens: 1e12 });
   const [release, seen] = [rig.hold(), rig.provider.seen.length];
-  const reply = complete(key, fields);
+  const reply = complete(key, fields, path);
   await rig.untilSeen(seen + 1);
   const { reserved_tokens } = await info();
   release();
@@ -76,6 +78,11 @@ test.each([
   [{ model: 'many' }, 400],
 ])('case %#: the reservation covers all that the call can generate', async (fields, output) => {
   expect((await reservedFor(fields)) - output).toSatisfy((input) => input >= 1 && input <= 110);
+});
+
+test('a cap that Ollama ignores is no cap there', async () => {
+  const reserved = (model) => reservedFor({ model, max_completion_tokens: 5 }, 'chat/completions');
+  expect([await reserved('m'), await reserved('ollama')]).toEqual([6, 4097]);
 });
 
 test('with no cap, the context that the provider lists is reserved', async () => {

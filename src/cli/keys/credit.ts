@@ -21,7 +21,8 @@ async function credit(name: string, options: JsonOption & { tokens?: number; usd
     print(`Credited ${name} with ${spell(credited.tokens, credited.usd)}.`);
     print(`It has now spent ${spell(key.spent_tokens, key.spent_usd)}${key.period ? ` this ${key.period}` : ''}.`);
   });
-  if (credited.tokens < tokens || credited.usd < usd - 1e-9) warn('a credit stops at what the key has spent.');
+  if (credited.tokens < tokens || credited.usd < usd - 1e-9)
+    warn('a credit stops at what the key has spent on requests that have ended.');
 }
 
 export function defineCredit(keys: Command): void {

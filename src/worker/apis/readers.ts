@@ -50,6 +50,14 @@ function readDocument(text: string, notes: ReplyNotes, dialect: Dialect): boolea
   }
 }
 
+function readError(text: string, notes: ReplyNotes): void {
+  try {
+    noteError(notes, fields(JSON.parse(text)));
+  } catch {
+    notes.fail('provider_error', text);
+  }
+}
+
 export function eventStreamReader(notes: ReplyNotes, dialect: Dialect): ReplyReader {
   const decoder = new TextDecoder();
   let overflowed = false;
@@ -61,6 +69,8 @@ export function eventStreamReader(notes: ReplyNotes, dialect: Dialect): ReplyRea
     },
     onError: (error) => {
       if (error.type === 'max-buffer-size-exceeded') overflowed = true;
+      // Some llama-servers send an error under a field of their own.
+      else if (error.field === 'error') readError(error.value ?? '', notes);
       else if (error.type === 'unknown-field') notes.parseError('not_an_event', error.line ?? '');
     },
   });
@@ -143,13 +153,7 @@ export function errorReader(notes: ReplyNotes): ReplyReader {
   return documentReader(
     notes,
     (bytes) => bytes <= MAX_ERROR_BYTES,
-    (text) => {
-      try {
-        noteError(notes, fields(JSON.parse(text)));
-      } catch {
-        notes.fail('provider_error', text);
-      }
-    },
+    (text) => readError(text, notes),
   );
 }
 

@@ -1,6 +1,6 @@
 import type { LedgerRecord } from '../../protocol/record.ts';
 import type { Scope } from '../env.ts';
-import { type Row, type StillRunning, toRow } from './row.ts';
+import { type Row, toRow, type UnknownUse } from './row.ts';
 import { askLedger, ledger, ledgerUnavailable } from './stub.ts';
 import type { Caller, Capture, Charge, StoredTarget } from './types.ts';
 import type { Ask, Batch, EndedResponse, Verdict } from './wire.ts';
@@ -10,7 +10,7 @@ export const LEASE_RENEWAL_MS = 20_000;
 
 /** What the ledger is to hear of along with a finished record. */
 interface Aftermath {
-  stillRunning: StillRunning | undefined;
+  unknownUse: UnknownUse | undefined;
   ended: EndedResponse | undefined;
   capture: Capture | undefined;
 }
@@ -70,12 +70,12 @@ export function settleRecord(
   scope: Scope,
   caller: Caller,
   record: LedgerRecord,
-  { stillRunning, ended, capture }: Aftermath,
+  { unknownUse, ended, capture }: Aftermath,
 ): Promise<unknown> | undefined {
   markEnded(record.id);
   const row: Row = toRow(record, caller.id);
   const { load, reply } = caller.limited ? writer.join(scope) : { load: writer.loadFor(scope), reply: undefined };
-  load.settles.push(stillRunning ? [...row, stillRunning] : row);
+  load.settles.push(unknownUse ? [...row, unknownUse] : row);
   load.unlogged.push(record);
   if (ended) load.ended = [...(load.ended ?? []), ended];
   if (capture) {

@@ -36,14 +36,15 @@ export type Row = [
   detail: string,
 ];
 
-/** The provider is still working, as on a background response, so the use is not yet known. */
-export interface StillRunning {
+/** Why a record's use is unknown: the provider is still working, as on a background response, or it was stopped unseen. */
+export interface UnknownUse {
+  stoppedAfterMs?: number;
   responseId?: string | undefined;
   price?: Price | undefined;
 }
 
 /** An ended record. A retry message may hold a bare `true` for its mark. */
-export type Settlement = Row | [...Row, stillRunning: StillRunning | true];
+export type Settlement = Row | [...Row, unknownUse: UnknownUse | true];
 
 /** A record as it is read back. Where its use is unknown, it is followed by all that its key is charged for it. */
 export type StoredRow = Row | [...Row, heldTokens: number | null, heldUsd: number | null];
@@ -62,7 +63,7 @@ const TOTAL_TOKENS = 16;
 const COST_USD = 20;
 const SOURCES = 21;
 export const DETAIL = 22;
-export const STILL_RUNNING = 23;
+export const UNKNOWN_USE = 23;
 const HELD_TOKENS = 23;
 const HELD_USD = 24;
 

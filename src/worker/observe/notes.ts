@@ -61,6 +61,11 @@ export class ReplyNotes {
     this.#began = began;
   }
 
+  /** The provider, or the way to it, has failed. If that was before any output, the key owes nothing. */
+  brokeOff(): void {
+    this.#began &&= this.#hasOutput || this.isBackground;
+  }
+
   /** Background work began, and the provider has said neither that it is over nor that it failed. */
   get isStillRunning(): boolean {
     return this.isBackground && this.#began && !this.reports.allFinished && !this.providerFailed;
@@ -178,7 +183,8 @@ export class ReplyNotes {
     // A refusal may come inside a reply that began with 200.
     if (this.providerFailed && !this.#hasOutput && !reckoning.output) return NO_USAGE;
     const sawReasoning = !this.#reasoning.isEmpty;
-    // A zero beside reasoning that can be seen is no count.
+    // A zero beside text that can be seen is no count.
+    if (reckoning.output === 0 && this.#hasOutput) reckoning.output = undefined;
     if (sawReasoning) reckoning.reasoning ||= undefined;
     const input = this.#inputTokens(reckoning);
     const output = this.#outputTokens(reckoning);

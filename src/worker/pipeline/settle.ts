@@ -4,6 +4,7 @@ import type { Ending } from '../apis/responses/ending.ts';
 import { BackendError } from '../backends/backend.ts';
 import { CallerStalled, type GatewayError } from '../errors.ts';
 import { dropRecord, settleRecord } from '../ledger/client.ts';
+import type { UnknownUse } from '../ledger/row.ts';
 import type { EndedResponse } from '../ledger/wire.ts';
 import type { ReplyNotes } from '../observe/notes.ts';
 import type { Redactor } from '../observe/redactor.ts';
@@ -67,6 +68,14 @@ function endedResponse({ call, caller, record, notes }: Exchange): EndedResponse
   return { keyId: caller.id, responseId: call.stored.id, ending };
 }
 
+function unknownUseOf({ notes, target, caller }: Exchange, record: LedgerRecord): UnknownUse | undefined {
+  if (notes.isStillRunning) return { responseId: notes.responseId, price: target?.price };
+  const { outcome, usage, timing } = record;
+  // Or a client with a short timeout could keep a GPU busy for the price of its prompts.
+  const wasLeftUnseen = outcome === 'cancelled' && notes.isChargeable && usage.total_tokens.value === null;
+  return wasLeftUnseen && caller.reserves ? { stoppedAfterMs: (timing.total_ms ?? 0) - timing.queue_ms } : undefined;
+}
+
 /** The last phase, which every request reaches once. Await it before the caller sees the reply end. It never rejects. */
 export function settle(exchange: Exchange, error: GatewayError | undefined): Promise<unknown> | undefined {
   const { notes, redactor, caller } = exchange;
@@ -74,6 +83,7 @@ export function settle(exchange: Exchange, error: GatewayError | undefined): Pro
     notes.fail(error.code, error.message);
     if (error.unparsable !== undefined) notes.parseError('invalid_json', error.unparsable);
   }
+  if (notes.cutShort || (error && error.code !== 'cancelled')) notes.brokeOff();
   const price = exchange.target?.price;
   const record = finishedRecord({
     record: exchange.record,
@@ -86,7 +96,7 @@ export function settle(exchange: Exchange, error: GatewayError | undefined): Pro
   exchange.end();
   if (exchange.admission !== 'no_key' || record.attempts.length > 0) {
     return settleRecord(exchange, caller, record, {
-      stillRunning: notes.isStillRunning ? { responseId: notes.responseId, price } : undefined,
+      unknownUse: unknownUseOf(exchange, record),
       ended: endedResponse(exchange),
       capture: exchange.capture?.finish(),
     });

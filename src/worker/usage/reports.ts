@@ -103,6 +103,8 @@ export class UsageReports {
     const sum = total
       ? { ...total, isInputExact: !this.#isInputGuessed, isOutputExact: !this.#isOutputGuessed }
       : this.#sum(fanOut);
+    // For a list of prompts, vLLM gives the cached part of one.
+    if (total && fanOut.promptSizes.length > 0) sum.cached = undefined;
     // A total may come just before the last output, as from Codex.
     if (sum.output === undefined || (total && (this.isComplete || this.allFinished))) return sum;
     let reportedChars = this.#charsAtTotal;

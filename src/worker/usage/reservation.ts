@@ -38,13 +38,14 @@ export function outputBound(
   if (!json || !fields) return NO_OUTPUT;
   const defaults = defaultsFor(policy, endpoint);
   const hasOwnCap = ALL_CAP_FIELDS.some((name) => name !== 'n_predict' && json.field(name) !== undefined);
-  const readsPredict = provider.type === 'openai' && provider.engine === 'llamacpp';
+  const engine = provider.type === 'openai' ? provider.engine : undefined;
   let [cap, isCapped, isLifted] = [0, false, false];
   for (const name of ALL_CAP_FIELDS) {
     const value = numberIn(json, name, hasOwnCap && name !== 'n_predict' ? undefined : defaults);
     if (value === undefined) continue;
     cap = Math.max(cap, value);
-    isCapped ||= fields.includes(name) || (readsPredict && name === 'n_predict');
+    const isIgnored = engine === 'ollama' && name === 'max_completion_tokens';
+    isCapped ||= (fields.includes(name) && !isIgnored) || (engine === 'llamacpp' && name === 'n_predict');
     // -1 means no cap to llama.cpp, and 0 does to Ollama.
     isLifted ||= value <= 0;
   }

@@ -155,8 +155,8 @@ export function Keys({ params }: View): VNode {
               </p>
             )}
             <p class="footnote">
-              A budget is charged what the provider reported, or else IOP's estimate. <a href={href('usage')}>Usage</a>{' '}
-              shows the two apart.
+              A budget is charged what the provider reported, or else IOP's estimate, plus reservations that were kept
+              and less credits. <a href={href('usage')}>Usage</a> shows each apart.
             </p>
           </>
         )}

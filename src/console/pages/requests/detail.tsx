@@ -94,7 +94,7 @@ function UsageSources({ usage, cost_usd, kept }: LedgerRecord): VNode {
       {kept && (
         <p class="notice">
           Its true use is unknown, so the key is also charged {plural(kept.tokens, 'token')} and {usd(kept.usd)} of what
-          it reserved.
+          it reserved. A background response is corrected when it ends.
         </p>
       )}
     </Part>

@@ -24,6 +24,7 @@ function noteChoice(notes: ReplyNotes, choice: Fields, index: number): void {
   }
   const reason = text(choice.finish_reason);
   if (reason) notes.finish(reason, index);
+  if (reason === 'error') notes.fail('provider_error', 'The provider ended its reply with an error.');
 }
 
 /** Chat Completions and Completions. */

@@ -20,9 +20,9 @@ import { PassthroughReply, type ReplyOptions } from './relay.ts';
 type Server = Target<OpenAiProvider>;
 
 /** Anything but a plain no counts, since engines read "true" and 1 as a yes. */
-function asksForBackground({ json }: Envelope): boolean {
+function asksForBackground({ json }: Envelope, { policy }: Server): boolean {
   const node = json?.field('background');
-  return node !== undefined && Boolean(json?.value(node));
+  return Boolean(node === undefined ? policy.defaults?.responses?.background : json?.value(node));
 }
 
 /** Made out here, so that the closure, which outlives the request's body, does not keep that in memory. */
@@ -75,7 +75,7 @@ export class PassthroughBackend implements Backend {
     const { wait } = attempt;
     const target = attempt.target as Server;
     const isBackground =
-      exchange.call.endpoint.api === 'responses' && !!this.#envelope && asksForBackground(this.#envelope);
+      exchange.call.endpoint.api === 'responses' && !!this.#envelope && asksForBackground(this.#envelope, target);
     let response: Response;
     try {
       wait.limit(target.provider.first_byte_timeout_s, firstByteTimeout(target));

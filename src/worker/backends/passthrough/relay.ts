@@ -92,6 +92,11 @@ export class PassthroughReply implements Reply {
     const { status, body } = this.#upstream;
     const { echo, isStored = false } = this.#options;
     const observer = new ReplyObserver(exchange, this.#target, wait, { status, kind, isStored });
+    // Such as a proxy's sign-in page.
+    if (kind === 'other' && status < 300 && /^text\/html/i.test(this.#headers['content-type'] ?? '')) {
+      if (exchange.call.endpoint.api !== 'other')
+        exchange.notes.fail('provider_error', 'The provider sent an HTML page.');
+    }
     const rewriter = echo && status < 300 && kind !== 'other' ? echoRewriter(echo, kind === 'events') : undefined;
     const init: ResponseInit = { status, headers: exchange.beginReply(status, this.#headers), encodeBody: 'manual' };
 

@@ -19,6 +19,7 @@ import {
 } from '../../ledger/wire.ts';
 import { lineOf } from '../capture/line.ts';
 import type { CapturePage } from '../capture/store.ts';
+import { isSilent } from './background/jobs.ts';
 import type { CaptureStatus } from './captures.ts';
 import { readCounters } from './counters.ts';
 import { Database } from './database.ts';
@@ -101,7 +102,8 @@ export class Ledger extends DurableObject<Env> {
     return this.#database.transact(({ drained, running, background, leases, notices }) => {
       const loads = new Map(drained.value.map((name) => [name, { drained: true, running: 0 }]));
       const admitted = running.all().map(({ row, reserved }) => reserved && row[PROVIDER]);
-      for (const name of [...admitted, ...background.jobs.all().map(({ provider }) => provider)]) {
+      const inBackground = background.jobs.all().map((job) => (isSilent(job) ? null : job.provider));
+      for (const name of [...admitted, ...inBackground]) {
         if (name === null) continue;
         const load = loads.get(name) ?? { drained: false, running: 0 };
         loads.set(name, { ...load, running: load.running + 1 });

@@ -12,7 +12,7 @@ export const KNOWN_TOKENS = 'coalesce(total_tokens, input_tokens, 0)';
  * good. The detail holds the path at 4 and the error at 15.
  */
 export const SUMMED_MODEL = `iif(provider IS NULL AND detail ->> 4 IS NULL
-  AND detail ->> '$[15].code' IS NOT 'insufficient_quota', NULL, model)`;
+  AND coalesce(detail ->> '$[15].code', 'model_not_found') = 'model_not_found', NULL, model)`;
 
 /** How each total is summed from records. Rollups hold the same sums under the same names. */
 export const TOTALS_SQL: Record<keyof Totals, string> = {

@@ -1,15 +1,6 @@
 import { ALL_WELL, type HealthView } from '../../capacity/outages.ts';
 import { newToken } from '../../credentials.ts';
-import {
-  ID,
-  KEY_ID,
-  knownUse,
-  OUTCOME,
-  type Row,
-  type Settlement,
-  STARTED_MS,
-  STILL_RUNNING,
-} from '../../ledger/row.ts';
+import { ID, KEY_ID, knownUse, OUTCOME, type Row, type Settlement, STARTED_MS, UNKNOWN_USE } from '../../ledger/row.ts';
 import { NO_CHARGE } from '../../ledger/types.ts';
 import {
   type Ask,
@@ -152,12 +143,12 @@ export class Tables {
   #settle(settlements: Settlement[], now: number): void {
     const fresh = new Map<string, Row>();
     for (const settlement of settlements) {
-      const stillRunning = settlement[STILL_RUNNING];
-      const row = (stillRunning ? settlement.slice(0, STILL_RUNNING) : settlement) as Row;
+      const unknownUse = settlement[UNKNOWN_USE];
+      const row = (unknownUse ? settlement.slice(0, UNKNOWN_USE) : settlement) as Row;
       const open = this.#close(row);
       if (!open && (fresh.has(row[ID]) || !this.#makeRoomFor(row))) continue;
-      if (stillRunning) {
-        this.background.begin(row, open, stillRunning === true ? {} : stillRunning, now);
+      if (unknownUse) {
+        this.background.begin(row, open, unknownUse === true ? {} : unknownUse, now);
         continue;
       }
       fresh.set(row[ID], row);

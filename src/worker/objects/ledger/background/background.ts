@@ -1,25 +1,12 @@
 import type { Ending } from '../../../apis/responses/ending.ts';
-import {
-  ID,
-  KEY_ID,
-  knownUse,
-  PROVIDER,
-  type Row,
-  STARTED_MS,
-  type StillRunning,
-  toRecord,
-  toRow,
-} from '../../../ledger/row.ts';
-import { type Charge, NO_CHARGE } from '../../../ledger/types.ts';
+import { ID, KEY_ID, knownUse, PROVIDER, type Row, STARTED_MS, toRow, type UnknownUse } from '../../../ledger/row.ts';
+import { NO_CHARGE } from '../../../ledger/types.ts';
 import type { EndedResponse } from '../../../ledger/wire.ts';
+import { assumedUse, largerOf } from '../../../usage/assumed.ts';
 import { type Open, owedBy } from '../running.ts';
 import type { Tables } from '../tables.ts';
 import { finishJob } from './finish.ts';
 import { type Job, Jobs } from './jobs.ts';
-
-function largerOf(a: Charge, b: Charge): Charge {
-  return { tokens: Math.max(a.tokens, b.tokens), usd: Math.max(a.usd, b.usd) };
-}
 
 /** Work that outlasts its reply: from the interim record and its advance to the true ones. */
 export class Background {
@@ -32,10 +19,12 @@ export class Background {
     for (const job of this.jobs.all()) this.#holdFor(job);
   }
 
-  /** Charges in advance. If the provider can be asked about the work, it goes on counting against the key's limits. */
-  begin(row: Row, open: Open | undefined, { responseId, price }: StillRunning, now: number): void {
+  /** Charges out of the reservation. If the provider can be asked about the work, it goes on counting against limits. */
+  begin(row: Row, open: Open | undefined, { stoppedAfterMs, responseId, price }: UnknownUse, now: number): void {
     const [id, keyId, provider] = [row[ID], row[KEY_ID], row[PROVIDER]];
-    const advance = { ...largerOf(knownUse(row), owedBy(open)), startedMs: row[STARTED_MS] };
+    const [known, owed] = [knownUse(row), owedBy(open)];
+    const charge = stoppedAfterMs === undefined ? largerOf(known, owed) : assumedUse(known, owed, stoppedAfterMs);
+    const advance = { ...charge, startedMs: row[STARTED_MS] };
     const meter = this.#tables.meters.of(keyId);
     this.#tables.records.appendHeld(row, advance);
     meter.charge(advance.startedMs, advance);
@@ -61,7 +50,13 @@ export class Background {
   #holdFor({ keyId, reserved, advance }: Job): void {
     const meter = this.#tables.meters.of(keyId);
     if (reserved) meter.holds.add(reserved);
-    if (reserved?.tokens) meter.advances.add(advance);
+    meter.advances.add(advance);
+  }
+
+  /** For one whose provider has long been silent. Its true use may yet be learned, so its charge stays provisional. */
+  release(job: Job): void {
+    if (job.reserved) this.#tables.meters.of(job.keyId).holds.remove(job.reserved);
+    job.reserved = null;
   }
 
   hear({ keyId, responseId, ending }: EndedResponse): void {
@@ -69,7 +64,7 @@ export class Background {
   }
 
   /** Frees what a background response holds, and replaces its record and its charge with the true ones. */
-  end(job: Job, ending: Ending | null): void {
+  end(job: Job, ending: Ending | null, endedMs = Date.now()): void {
     const now = Date.now();
     const meter = this.#tables.meters.of(job.keyId);
     if (job.reserved) meter.holds.remove(job.reserved);
@@ -79,7 +74,7 @@ export class Background {
     if (interim) this.#tables.withdraw(job.id, job.keyId);
     this.jobs.remove(job);
     if (!interim) return;
-    const { record, held } = finishJob(toRecord(interim), job, ending, now);
+    const { record, held } = finishJob(interim, job, ending, endedMs);
     const row = toRow(record, job.keyId);
     const charge = largerOf(knownUse(row), held ?? NO_CHARGE);
     if (held) this.#tables.records.appendHeld(row, charge);

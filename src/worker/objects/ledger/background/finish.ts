@@ -1,12 +1,11 @@
 import type { LedgerRecord, Outcome } from '../../../../protocol/record.ts';
 import type { Ending } from '../../../apis/responses/ending.ts';
+import { knownUse, type StoredRow, toRecord } from '../../../ledger/row.ts';
 import type { Charge } from '../../../ledger/types.ts';
+import { assumedUse } from '../../../usage/assumed.ts';
 import { count, detailsOf, NO_USAGE, totalOf, UNAVAILABLE } from '../../../usage/counts.ts';
 import { costOf } from '../../../usage/price.ts';
 import type { Job } from './jobs.ts';
-
-/** More than a model makes for one request, so a response that was soon cancelled cannot have used its reservation. */
-const MAX_TOKENS_PER_SECOND = 200;
 
 const OUTCOMES: Record<Ending['status'], Outcome> = {
   completed: 'ok',
@@ -17,13 +16,15 @@ const OUTCOMES: Record<Ending['status'], Outcome> = {
 
 /** A background response's record once it is over and, if its use is still unknown, the least that it is charged. */
 export function finishJob(
-  interim: LedgerRecord,
+  row: StoredRow,
   { price, advance }: Job,
   ending: Ending | null,
-  nowMs: number,
+  endedMs: number,
 ): { record: LedgerRecord; held?: Charge } {
-  if (!ending) return { record: interim, held: advance };
-  const totalMs = nowMs - advance.startedMs;
+  const interim = toRecord(row);
+  const totalMs = endedMs - advance.startedMs;
+  const assumed = assumedUse(knownUse(row), advance, totalMs);
+  if (!ending) return { record: interim, held: assumed };
   const record: LedgerRecord = {
     ...interim,
     outcome: OUTCOMES[ending.status],
@@ -41,7 +42,5 @@ export function finishJob(
   if (ending.status === 'failed' && interim.usage.output_tokens.value === null) {
     return { record: { ...record, usage: NO_USAGE, cost_usd: UNAVAILABLE } };
   }
-  if (record.outcome === 'ok') return { record, held: advance };
-  const share = Math.min(1, ((totalMs / 1000) * MAX_TOKENS_PER_SECOND) / Math.max(1, advance.tokens));
-  return { record, held: { tokens: Math.floor(advance.tokens * share), usd: advance.usd * share } };
+  return { record, held: assumed };
 }

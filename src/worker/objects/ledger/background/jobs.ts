@@ -1,4 +1,5 @@
 import type { Price } from '../../../../protocol/catalog.ts';
+import { MINUTE_MS } from '../../../ledger/time.ts';
 import type { Reservation } from '../keys/holds.ts';
 import type { Advance } from '../keys/meter.ts';
 
@@ -11,13 +12,19 @@ export interface Job {
   readonly responseId: string;
   readonly price: Price | undefined;
   /** null if it counts against no limit. */
-  readonly reserved: Reservation | null;
+  reserved: Reservation | null;
   /** What its key is charged until it ends. */
   readonly advance: Advance;
   /** When the provider last said that it was running. */
   heardMs: number;
   /** When to ask next. */
   dueMs: number;
+}
+
+const SILENT_AFTER_MS = 10 * MINUTE_MS;
+
+export function isSilent({ heardMs }: Job): boolean {
+  return Date.now() - heardMs > SILENT_AFTER_MS;
 }
 
 export class Jobs {

@@ -9,11 +9,10 @@ import { DAY_MS, MINUTE_MS } from '../../../ledger/time.ts';
 import { MAX_CALLS_AT_ONCE, probeTimeoutMs } from '../../../providers/probe.ts';
 import { fetchStoredResponse } from '../../../providers/stored-response.ts';
 import type { Tables } from '../tables.ts';
-import type { Job } from './jobs.ts';
+import { isSilent, type Job } from './jobs.ts';
 
 /** Bounds one alarm's asking; the next alarm goes on with it. */
 const ROUND_MS = 10_000;
-const GIVE_UP_AFTER_SILENCE_MS = 10 * MINUTE_MS;
 
 type Answer = Ending | 'running' | 'gone' | 'none';
 
@@ -36,9 +35,10 @@ function takeAnswer(tables: Tables, id: string, answer: Answer): void {
   const ageMs = now - job.advance.startedMs;
   if (answer === 'running') job.heardMs = now;
   if (typeof answer === 'object') tables.background.end(job, answer);
-  else if (answer === 'gone' || now - job.heardMs > GIVE_UP_AFTER_SILENCE_MS || ageMs > DAY_MS)
-    tables.background.end(job, null);
+  else if (answer === 'gone') tables.background.end(job, null);
+  else if (ageMs > DAY_MS) tables.background.end(job, null, job.heardMs);
   else {
+    if (isSilent(job)) tables.background.release(job);
     job.dueMs = now + Math.min(ageMs / 10, MINUTE_MS);
     tables.background.jobs.save(job);
   }

@@ -75,6 +75,12 @@ export class Meter {
     this.tokens.add(now, tokens);
   }
 
+  advanced(measure: keyof Charge, sinceMs: number): number {
+    let sum = 0;
+    for (const advance of this.advances) if (advance.startedMs >= sinceMs) sum += advance[measure];
+    return sum;
+  }
+
   /** Has the spending read from the store again. */
   recount(): void {
     this.#spent = undefined;
@@ -117,8 +123,7 @@ export class Meter {
     const { period } = settings;
     const sinceMs = periodStartMs(period, now);
     if (this.#spent?.sinceMs !== sinceMs) this.#spent = { ...this.#loadSpent(sinceMs), sinceMs };
-    let room = budget - this.#spent[measure] - USD_TOLERANCE;
-    for (const advance of this.advances) if (advance.startedMs >= sinceMs) room += advance[measure];
+    const room = budget - this.#spent[measure] + this.advanced(measure, sinceMs) - USD_TOLERANCE;
     if (room > 0 && this.holds.fit(wanted, measure, room)) return undefined;
     const name = `${budget} ${measure === 'usd' ? 'USD' : 'tokens'}${period ? ` a ${period}` : ''}`;
     return room > 0 ? allReserved(name) : noQuota(`This key has spent its budget of ${name}.`);

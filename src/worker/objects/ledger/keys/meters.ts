@@ -61,29 +61,45 @@ export class Meters {
     return meter;
   }
 
+  /** A charge may be lowered after it was credited. The part of the credit that is then left over is taken back. */
   #spent(keyId: number, sinceMs: number): Charge {
     this.#fold();
-    // A charge may be lowered after it has been credited.
-    const query = `SELECT max(0, total(charged_tokens)) AS tokens, max(0, total(charged_usd)) AS usd
+    const query = `SELECT total(charged_tokens) AS tokens, total(charged_usd) AS usd
       FROM spend WHERE key_id = ? AND start_ms >= ?`;
-    return this.#sql.exec<{ tokens: number; usd: number }>(query, keyId, sinceMs).one();
+    const { tokens, usd } = this.#sql.exec<{ tokens: number; usd: number }>(query, keyId, sinceMs).one();
+    const surplus = { tokens: Math.min(0, tokens), usd: Math.min(0, roundUsd(usd)) };
+    if (surplus.tokens || surplus.usd) {
+      const latest = 'SELECT key, team FROM credits WHERE key_id = ? ORDER BY seq DESC LIMIT 1';
+      for (const { key, team } of this.#sql.exec<{ key: string; team: string | null }>(latest, keyId).toArray()) {
+        this.#writeCredit(keyId, key, team, surplus);
+      }
+    }
+    return { tokens: Math.max(0, tokens), usd: Math.max(0, usd) };
   }
 
-  /** Lowers this period's spending, but not below nothing, and gives what was credited. A negative amount raises it. */
-  credit({ id, name, settings }: Key, amount: Charge): Charge {
+  #writeCredit(keyId: number, name: string, team: string | null, { tokens, usd }: Charge): void {
     const now = Date.now();
-    const spent = this.#spent(id, periodStartMs(settings.period, now));
-    const [tokens, usd] = [Math.min(amount.tokens, spent.tokens), Math.min(amount.usd, spent.usd)];
-    if (tokens || usd) {
-      this.#sql.exec('INSERT INTO credits VALUES (NULL, ?, ?, ?, ?, ?, ?)', now, id, name, settings.team, tokens, usd);
-      this.#sql.exec(
-        `INSERT INTO spend VALUES (?1, ?2, -?3, -?4, 0)
-         ON CONFLICT DO UPDATE SET charged_tokens = charged_tokens - ?3, charged_usd = charged_usd - ?4`,
-        ...[id, floorTo(now, DAY_MS), tokens, usd],
-      );
-      this.of(id).recount();
-    }
-    return { tokens, usd: roundUsd(usd) };
+    this.#sql.exec('INSERT INTO credits VALUES (NULL, ?, ?, ?, ?, ?, ?)', now, keyId, name, team, tokens, usd);
+    this.#sql.exec(
+      `INSERT INTO spend VALUES (?1, ?2, -?3, -?4, 0)
+       ON CONFLICT DO UPDATE SET charged_tokens = charged_tokens - ?3, charged_usd = charged_usd - ?4`,
+      ...[keyId, floorTo(now, DAY_MS), tokens, usd],
+    );
+    this.of(keyId).recount();
+  }
+
+  /**
+   * Lowers this period's spending, and gives what was credited; a negative amount raises it. It leaves alone what is
+   * charged in advance, which corrects itself.
+   */
+  credit({ id, name, settings }: Key, amount: Charge): Charge {
+    const sinceMs = periodStartMs(settings.period, Date.now());
+    const spent = this.#spent(id, sinceMs);
+    const allowed = (measure: keyof Charge): number =>
+      Math.min(amount[measure], Math.max(0, spent[measure] - this.of(id).advanced(measure, sinceMs)));
+    const credited = { tokens: allowed('tokens'), usd: roundUsd(allowed('usd')) };
+    if (credited.tokens || credited.usd) this.#writeCredit(id, name, settings.team, credited);
+    return credited;
   }
 
   describe({ id, name, settings, hint, created_ms, revoked_ms }: Key, open: Open[]): KeyInfo {
