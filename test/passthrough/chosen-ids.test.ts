@@ -13,6 +13,7 @@ const t = useGateway({
     },
     models: {
       m: { targets: [{ provider: 'a' }, { provider: 'b', priority: 1 }] },
+      a: { targets: [{ provider: 'a' }] },
       sglang: { targets: [{ provider: 'sglang' }] },
     },
   }),
@@ -29,7 +30,7 @@ beforeEach(() => {
     provider.store = new Map();
     provider.reply = (response, { method, url, text }) => {
       if (!url.includes('/responses')) return replyJson(completion())(response);
-      const found = provider.store.get(url.split('/').at(-1));
+      const found = provider.store.get(decodeURIComponent(url.split('/').at(-1)));
       if (method === 'GET') return replyJson(found ?? {}, found ? 200 : 404)(response);
       const { request_id: id = `resp_${++made}`, input, store } = JSON.parse(text);
       const result = { id, object: 'response', status: 'completed', output: [], input, home };
@@ -42,6 +43,14 @@ beforeEach(() => {
 const create = (fields, options) => t.gateway.post('responses', { model: 'm', input: 'mine', ...fields }, options);
 const read = (id, { key = t.gateway.key } = {}) =>
   send(`${t.gateway.url}/v1/responses/${id}`, { method: 'GET', headers: { 'x-api-key': key } });
+const failPosts = (provider, status) => {
+  const { reply } = provider;
+  provider.reply = (response, seen) =>
+    seen.method === 'POST' ? replyJson({}, status)(response) : reply(response, seen);
+  return () => {
+    provider.reply = reply;
+  };
+};
 const posts = () => t.providers.flatMap(({ seen }) => seen).filter(({ method }) => method === 'POST');
 
 describe("a response's request_id", () => {
@@ -70,10 +79,45 @@ describe("a response's request_id", () => {
     expect((await create({ request_id: id }, as)).status).toBe(409);
   });
 
-  test('gives no claim to a response that only the provider knows', async () => {
-    t.provider.store.set('resp_forgotten', { id: 'resp_forgotten' });
-    expect((await create({ request_id: 'resp_forgotten' }, as)).status).toBe(409);
-    expect((await read('resp_forgotten', as)).status).toBe(404);
+  test.each(['resp_forgotten', 'resp_job.1', 'resp_"한 글"?'])(
+    '%s neither reads nor replaces a response that only the provider knows',
+    async (id) => {
+      t.provider.store.set(id, { id });
+      expect((await create({ model: 'a', request_id: id }, as)).status).toBe(409);
+      expect((await create({ previous_response_id: id }, as)).status).toBe(404);
+      expect((await create({ request_id: id }, as)).json().home).toBe(1);
+      expect((await create({ previous_response_id: id }, as)).json().home).toBe(1);
+
+      const other = (await create({ model: 'a' }, as)).json().id;
+      const both = `{"model":"m","previous_response_id":"${other}","previous_response_id":${JSON.stringify(id)}}`;
+      expect((await t.gateway.post('responses', both, as)).status).toBe(404);
+      expect(t.provider.store.get(id)).toEqual({ id });
+    },
+  );
+
+  test.each(['resp_a/b', 'resp_\ud800'])('%j is refused, as no provider could be asked about it', async (id) => {
+    expect((await create({ request_id: id })).status).toBe(400);
+  });
+
+  test('gives no right to read until a successful reply names it', async () => {
+    const id = 'resp_refused';
+    const mend = failPosts(t.provider, 400);
+    expect((await create({ request_id: id })).status).toBe(400);
+    mend();
+    t.provider.store.set(id, { id });
+    const replies = await Promise.all([
+      read(id),
+      t.gateway.post(`responses/${id}/cancel`, {}),
+      create({ previous_response_id: id }),
+      create({ input: [{ type: 'item_reference', id }] }),
+    ]);
+    expect(replies.map(({ status }) => status)).toEqual([404, 404, 404, 404]);
+    expect(posts()).toHaveLength(1);
+
+    t.provider.store.clear();
+    expect((await create({ request_id: id }, as)).status).toBe(409);
+    expect((await create({ request_id: id })).status).toBe(200);
+    expect((await read(id)).status).toBe(200);
   });
 
   test.each(['resp_chosen', 'job 7/한글'])(
@@ -94,6 +138,14 @@ describe("a response's request_id", () => {
     expect(replies.map(({ status }) => status).sort()).toEqual([200, 409]);
   });
 
+  test.each(['trace-77', 'resp_again'])('%s fails over, and is then found where it was last stored', async (id) => {
+    const { home } = (await create({ request_id: id })).json();
+    failPosts(t.providers[home], 503);
+    expect((await create({ request_id: id })).json().home).toBe(1 - home);
+    expect((await create({ request_id: `${id}-fresh` })).json().home).toBe(1 - home);
+    expect((await create({ previous_response_id: id })).json().home).toBe(1 - home);
+  });
+
   test('is stored on the next target when the first cannot answer, and is found there', async () => {
     t.provider.reply = replyJson({}, 503);
     expect((await create({ request_id: 'resp_moved' })).json().home).toBe(1);
@@ -109,6 +161,38 @@ test('a conversation belongs to the first key that names it', async () => {
   }
   expect((await create({ conversation: 'conv_2' }, as)).status).toBe(200);
   expect(posts()).toHaveLength(3);
+});
+
+describe('a claim', () => {
+  const keyOf = async (name, team = null) => ({ key: await t.gateway.newKey(name, { team }) });
+  const revoke = (name) => t.gateway.admin.call('revokeKey', { params: { name } });
+  const statuses = async (id, options) => [
+    (await create({ conversation: id }, options)).status,
+    (await create({ model: 'a', request_id: id }, options)).status,
+  ];
+
+  test("passes from a revoked key to one of the same name, with no right to read the old key's response", async () => {
+    expect(await statuses('resp_named', await keyOf('app'))).toEqual([200, 200]);
+    await revoke('app');
+    expect(await statuses('resp_named', as)).toEqual([409, 409]);
+    const heir = await keyOf('app');
+    const mend = failPosts(t.provider, 400);
+    expect((await create({ model: 'a', request_id: 'resp_named' }, heir)).status).toBe(400);
+    mend();
+    expect((await read('resp_named', heir)).status).toBe(404);
+    expect(await statuses('resp_named', heir)).toEqual([200, 200]);
+    expect((await read('resp_named', heir)).status).toBe(200);
+  });
+
+  test("is a team's if it is to a conversation, and otherwise passes to a teammate once its key is revoked", async () => {
+    const [first, mate, rival] = [await keyOf('one', 'red'), await keyOf('two', 'red'), await keyOf('three', 'blue')];
+    expect(await statuses('resp_team', first)).toEqual([200, 200]);
+    expect(await statuses('resp_team', mate)).toEqual([200, 409]);
+    expect(await statuses('resp_team', rival)).toEqual([409, 409]);
+    await revoke('one');
+    expect(await statuses('resp_team', rival)).toEqual([409, 409]);
+    expect(await statuses('resp_team', mate)).toEqual([200, 200]);
+  });
 });
 
 test("an id that would be the start of SGLang's own is refused there, and nowhere else", async () => {

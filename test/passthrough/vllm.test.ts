@@ -158,6 +158,12 @@ describe.skipIf(noVllm)('a real vLLM', () => {
       expect((await read(id, stranger)).status).toBe(404);
     });
 
+    test.each(['resp_job.1', 'resp_job "한" 100%?'])('cannot read %s by claiming it in a bad call', async (id) => {
+      await send(`${vllm.url}/responses`, { body: { model: 'tiny', input: 'hi', request_id: id } });
+      expect((await create({ request_id: id, temperature: 'x' }, stranger)).status).toBe(409);
+      expect((await create({ previous_response_id: id }, stranger)).status).toBe(404);
+    });
+
     test.each([
       ['request_id', 1],
       ['request_id', 2],

@@ -11,7 +11,7 @@ import { RawCapture } from '../observe/capture.ts';
 import { canPrice } from '../usage/price.ts';
 import { inOrder } from './affinity.ts';
 import type { Exchange } from './exchange.ts';
-import { holderOfReferences, holderOfResponse } from './stored.ts';
+import { holderOfResponse, targetsForStored } from './stored.ts';
 
 /** The targets of which any would do for the next attempt. */
 export interface Choices {
@@ -124,8 +124,8 @@ async function planForBody(exchange: Exchange, envelope: Envelope): Promise<Plan
   if (!route || !mayUse(exchange.caller, route.name)) throw modelNotFound(envelope.model);
   if (isCapturing(exchange.caller.name, route.name)) exchange.capture = new RawCapture(envelope.bytes);
 
-  const holder = call.endpoint.path.startsWith('responses') && (await holderOfReferences(exchange, route, envelope));
-  return new Plan(exchange, route.name, holder ? [holder] : inOrder(route.withFallbacks, envelope.json));
+  const targets = call.endpoint.path.startsWith('responses') && (await targetsForStored(exchange, route, envelope));
+  return new Plan(exchange, route.name, targets || inOrder(route.withFallbacks, envelope.json));
 }
 
 async function planForStored(exchange: Exchange, id: string): Promise<Plan> {

@@ -31,7 +31,10 @@ async function locate(exchange: Exchange, ids: string[], param: string): Promise
     found = await findStored(exchange, exchange.caller, ids);
   }
   if (found.includes(null)) throw storedNotFound(ids[found.indexOf(null)] as string, param);
-  return found[0] as StoredTarget;
+  const first = found[0] as StoredTarget;
+  // An id is this key's on one provider only. On another, the same id may name somebody else's response.
+  if (found.every((it) => it?.provider === first.provider)) return first;
+  throw new GatewayError('not_found', 'What this request refers to is not all stored on one provider.', { param });
 }
 
 function isAt({ providerName, servedModel }: Target, stored: StoredTarget): boolean {
@@ -116,14 +119,14 @@ function responseIdOf(json: JsonDocument): string | undefined {
 }
 
 /**
- * The target that a request is tied to, if it reads or writes anything stored under an id. Throws unless all of that
- * is this key's.
+ * The targets that a request is kept to, in order, if it reads or writes anything stored under an id. Throws unless
+ * all of that is this key's.
  */
-export async function holderOfReferences(
+export async function targetsForStored(
   exchange: Exchange,
   route: Route,
   { json }: Envelope,
-): Promise<Target | undefined> {
+): Promise<readonly Target[] | undefined> {
   const { caller } = exchange;
   const allowed = route.withFallbacks.filter(({ modelName }) => mayUse(caller, modelName));
   const candidates = allowed.filter(storesResponses);
@@ -131,7 +134,7 @@ export async function holderOfReferences(
   const [conversation, responseId] = [conversationOf(json), responseIdOf(json)];
   const holder = await holderOfInputs(exchange, route, json, candidates);
   if (conversation) await claimConversation(exchange, conversation);
-  if (!responseId) return holder;
+  if (!responseId) return holder && [holder];
   const affordable = allowed.filter(({ price }) => !caller.needsPrice || canPrice(price, exchange.call.endpoint));
   const targets = holder ? [holder] : inOrder(affordable.length ? affordable : allowed, json);
   return claimResponseId(exchange, responseId, targets);

@@ -26,7 +26,7 @@ import type { Key, NewKey } from './keys/store.ts';
 import { prepareReport, takeReportPage } from './large-report.ts';
 import { listChanges, listRecords } from './search.ts';
 import { readSeries, type Series, type SeriesWindow } from './series.ts';
-import { findOwned } from './stored.ts';
+import { claimId, findOwned } from './stored.ts';
 import type { Tables } from './tables.ts';
 import { rangeOf, sumUsage } from './usage.ts';
 
@@ -55,6 +55,10 @@ export class Ledger extends DurableObject<Env> {
 
   findStored(keyId: number, ids: string[]): (StoredTarget | null)[] {
     return this.#database.transact(({ sql }) => ids.map((id) => findOwned(sql, keyId, id)));
+  }
+
+  claimStored(keyId: number, id: string, isForTeam: boolean): string | null {
+    return this.#database.transact(({ sql }) => claimId(sql, keyId, id, isForTeam));
   }
 
   #describe(keys: Key[]): KeyInfo[] {
