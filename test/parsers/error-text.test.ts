@@ -115,11 +115,11 @@ test('any message gives a short, well-formed text', async () => {
 });
 
 test.each([
-  ['backslashes', '\\'.repeat(250_000)],
-  ['accents', '\u0301\u0323'.repeat(120_000)],
-  ['percent escapes', '%41'.repeat(170_000)],
-  ['strings', Array(120_000).fill('a')],
-  ['near misses', 'the a '.repeat(80_000)],
+  ['backslashes', '\\'.repeat(125_000)],
+  ['accents', '\u0301\u0323'.repeat(60_000)],
+  ['percent escapes', '%41'.repeat(85_000)],
+  ['strings', Array(60_000).fill('a')],
+  ['near misses', 'the a '.repeat(40_000)],
 ])('an error costs little, though the prompt is all %s', (_, prompt) => {
   const before = process.cpuUsage();
   expect(kept(`Failed: ${'the a of '.repeat(200)}`, prompt)).toMatch(/^Failed: /);
@@ -132,4 +132,57 @@ test('codes and names stay, unless they carry text', () => {
   expect(codes.map((code) => redactor.code(code, ''))).toEqual([...codes.slice(0, -1), 'bad_«6 latin»']);
   const names = ['mcp__files.read', 'find{"q":"asthma"}'];
   expect(names.map((name) => redactor.name(name))).toEqual([names[0], '«4 latin»{"q":"«6 latin»"}']);
+});
+
+test.each([
+  ['My HIV test result was positive', 'Flagged text: result was positive', 'Flagged text: «19 latin»'],
+  ['Is it safe to terminate? I want to abort.', 'Blocked: terminate, abort', 'Blocked: «16 latin»'],
+  ['So my account was closed today', 'Bad text: account was closed', 'Bad text: «18 latin»'],
+])('common words that tell of a person are shaped: %s', (prompt, message, text) => {
+  expect(kept(message, prompt)).toBe(text);
+});
+
+test('with nothing to compare, all is shaped from the first unknown word after a colon', () => {
+  const message = `Bad text: the result was positive and it is not what we were to 'expect' at all`;
+  expect(new Redactor(true).providerError(message, '')).toBe('Bad text: the result was «54 latin»');
+});
+
+test.each([
+  "model 'qwen3:32b' not found",
+  'qwen3:32b does not support tools',
+  'Request failed during generation: Server error: CUDA out of memory',
+  'EngineCore encountered an issue. See stack trace (above) for the root cause.',
+  "The prompt is too long for this model's context length: the input length exceeds the context length",
+  'llama runner process has terminated: signal: killed',
+  'PermissionDeniedError: [Errno 13] Permission denied',
+])('an error keeps its own words, whatever is at hand: %s', (message) => {
+  const long = "See the root cause of a model's context length in qwen 3. ".repeat(2500);
+  for (const redactor of [redactorFor({ prompt: 'hi' }), redactorFor({ prompt: long }), new Redactor(true)]) {
+    redactor.servedModel = 'qwen3:32b';
+    expect(redactor.providerError(message, '')).toBe(message);
+  }
+});
+
+test("a model's long name is not taken for a key", () => {
+  const redactor = redactorFor({ prompt: 'hi' });
+  redactor.servedModel = 'Qwen/Qwen3-Coder-30B-A3B-Instruct';
+  const message = `The model \`${redactor.servedModel}\` does not exist.`;
+  expect(redactor.providerError(message, '')).toBe(message);
+});
+
+test.each([
+  [`Error code: 400 - {'error': {'message': 'No room for Oslo', 'type': 'x'}}`, 'No room for «4 latin»'],
+  [`Error code: 400 - {'error': {'code': 1, 'message': "It can't be done"}}`, "It can't be done"],
+])('an error that Python printed is unwrapped: %s', (message, text) => {
+  expect(kept(message, 'Oslo')).toBe(`Error code: 400 - ${text}`);
+});
+
+test('a name with an address or a long number in it is shaped', () => {
+  const redactor = new Redactor(true);
+  for (const name of ['send_email:jane.doe@example.com', 'get:https://example.com/jane', 'call:010-2345-6789']) {
+    expect(redactor.name(name)).toMatch(/^«[^»]*»$/);
+  }
+  for (const name of ['functions.get_weather:0', 'claude-opus-4@20250514', '@cf/meta/llama-3.1-8b']) {
+    expect(redactor.name(name)).toBe(name);
+  }
 });

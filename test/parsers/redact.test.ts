@@ -38,6 +38,7 @@ const SECRETS = [
       'password: a&Qx7',
       'PIN: Qx7',
     ],
+    ...['| password | Qx7 |', '| **API key** | `Qx7` |', '|db_password|Qx7|', '비밀번호 Qx7'],
     ...['DB_PASS=Qx7', 'dbPass := "Qx7"', 'PASSWORD_PROD=Qx7', 'STRIPE_KEY=Qx7', 'SECRET_KEY_BASE=Qx7', 'pw=Qx7'],
     ...['--password Qx7', '--db-pass "a Qx7"', '--api-key Qx7', 'mysql -u root -pQx7', 'sshpass -p Qx7'],
     ...['-u admin:Qx7', "--user 'admin:Qx7'", 'postgres://app:a@Qx7@db/main', 'Cookie: a=1; sid=Qx7'],
@@ -80,6 +81,7 @@ test('any text gives a short, well-formed preview', async () => {
 test.each([
   'Summarise the task-manager notes from 2027-01-02, in 300 words.',
   '서울의 날씨는 어떤가요?',
+  '비밀번호 변경 방법, cat token | wc',
   'def max_tokens(n): return n * 2',
   'mkdir -p out && sort -u names; bypass: none, spin: 3',
 ])('ordinary text is kept: %s', (text) => {

@@ -2,7 +2,7 @@ import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { JsonDocument } from '../../src/worker/json/document.ts';
 import { shapeOfRequest } from '../../src/worker/observe/request-shape.ts';
-import { Shape, shapeOf } from '../../src/worker/observe/shape.ts';
+import { Shape, shapeOf, shapeOfArguments } from '../../src/worker/observe/shape.ts';
 import { asciiJson, privateWord } from '../support/private-words.ts';
 
 const MARKS = [
@@ -113,5 +113,36 @@ test('any request has a short shape with none of its words', async () => {
       expect(shape).not.toMatch(/Zq|[^\p{ASCII}«»]|\d{7}/u);
     }),
     { seed: 15, numRuns: 150 },
+  );
+});
+
+test.each([12, 2000])('a stray tag shows between %i objects on either side', (count) => {
+  for (const item of ['{"a":"b"} ', '<tool_call>{"a":"b"}</tool_call>']) {
+    const shape = shapeOf(`${item.repeat(count)}</think>${item.repeat(count)}`);
+    expect(shape).toContain('</think>');
+    expect(shape.length).toBeLessThanOrEqual(160);
+  }
+});
+
+test.each([
+  ['{"id":3', '{"id":«number»,{'],
+  ['{"id":True}', '{"id":«1 latin»'],
+  ['{"id":3,}', '{"id":«number»,}'],
+  ['{"id":"a\\d"}', '{"id":"«1 latin»\\'],
+  ['</think>', '},</think>'],
+])('long arguments with %s in their middle are shown up to the fault', (broken, end) => {
+  const rows = Array(20).fill('{"id":1}').join();
+  const [shown, place] = shapeOfArguments(`{"rows":[${rows},${broken},${rows}]}`).split('... breaks at ');
+  expect(shown.slice(-end.length)).toBe(end);
+  expect(place).toMatch(/^1\d\d of 3\d\d$/);
+});
+
+test('valid arguments are never said to break', async () => {
+  await fc.assert(
+    fc.property(fc.array(fc.jsonValue(), { minLength: 30 }), fc.constantFrom(0, 2), (rows, indent) => {
+      const text = JSON.stringify({ rows }, null, indent);
+      expect(shapeOfArguments(text)).toBe(shapeOf(text));
+    }),
+    { seed: 16, numRuns: 100 },
   );
 });

@@ -106,6 +106,24 @@ describe('on passthrough', () => {
     expect((await recordOf({ messages: [user(DIAGNOSIS.padEnd(padding))] })).error.message).toBe(message);
   });
 
+  test.each([
+    [[{ error: { code: 400, message: 'API key not valid' } }], 'API key not valid'],
+    [{ errors: [{ message: 'No such model' }], success: false }, 'No such model'],
+    [{ msg: 'Quota exhausted' }, 'Quota exhausted'],
+    [{ error: 'Bad Request', message: 'Quota exhausted' }, 'Quota exhausted'],
+    [{ message: { detail: [{ loc: ['body', 'n'], msg: 'Not permitted', input: 'x' }] } }, 'body.n: Not permitted'],
+  ])('the message of %j is found', async (body, message) => {
+    t.provider.reply = replyJson(body, 400);
+    expect((await recordOf()).error.message).toBe(message);
+  });
+
+  test("an error keeps the provider's name for the model", async () => {
+    const { served_model } = await recordOf();
+    const error = `model '${served_model}' not found, nor ${served_model}`;
+    t.provider.reply = replyJson({ error }, 400);
+    expect((await recordOf({ messages: [user(`I was ${served_model}`)] })).error.message).toBe(error);
+  });
+
   test("IOP's own error tells the caller of an unknown id, but not the ledger", async () => {
     const reply = await t.gateway.post('responses', { model: 'm', input: 'hi', previous_response_id: 'Mina' });
     expect(reply.text).toContain('Mina');

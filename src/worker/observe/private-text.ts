@@ -4,13 +4,13 @@ import { isCommonName } from './error-vocabulary.ts';
 import { isKey } from './landmarks.ts';
 
 /** A larger request is not searched, which bounds the work that an error costs. */
-const MAX_SEARCHED_BYTES = 512 * 1024;
+const MAX_SEARCHED_BYTES = 256 * 1024;
 /** A word that shares this many letters in a row with the text is a piece of it, or has a piece of it glued on. */
 const SHARED_LETTERS = 5;
 /** The same for other scripts, whose words are shorter and may have no spaces between them. */
 const SHARED_OTHER_LETTERS = 2;
 /** How many characters one error's searches may pass over. Past that, all is taken to be found. */
-const SEARCH_BUDGET_CHARS = 64 * 1024 * 1024;
+const SEARCH_BUDGET_CHARS = 32 * 1024 * 1024;
 const MAX_SHORT_STRING_LENGTH = 48;
 
 /** ASCII letters, digits, letters of any other script, or one other symbol. */
@@ -22,6 +22,8 @@ const ESCAPES =
 /** Undoes the ways in which JSON, Python, URLs and HTML spell characters. */
 export function unescaped(text: string): string {
   return text.replace(ESCAPES, (_, unit?: string, point?: string, entity?: string, bytes?: string) => {
+    // A decoder for each %20 of a long text would cost more than all the rest.
+    if (bytes?.length === 3 && bytes < '%8') return String.fromCharCode(Number.parseInt(bytes.slice(1), 16));
     if (bytes) return decodeText(Uint8Array.from(bytes.match(/[\da-f]{2}/gi) ?? [], (hex) => Number(`0x${hex}`)));
     const hex = unit ?? point;
     return hex || entity ? String.fromCodePoint(Number(hex ? `0x${hex}` : `0${entity}`)) : ' ';
@@ -43,6 +45,8 @@ const BETWEEN_WORDS = /[^\0a-z\d\u0080-\uffff]+/g;
 export class PrivateText {
   /** The request's field names and its model, which an error may repeat. */
   readonly names = new Set<string>();
+  /** The provider's name for the model, which the record has anyway. It may be empty. */
+  readonly servedModel: string;
   readonly #strings: string[] = [];
   /** Run together, so that a quote is found however it was spaced or punctuated. */
   readonly #letters: string;
@@ -51,8 +55,10 @@ export class PrivateText {
   /** False if the provider has text that is not here, so that a word which is not found may still be a quote. */
   isComplete: boolean;
 
-  /** Each is null if it is not at hand. */
-  constructor(request: JsonDocument | null, output: string | null) {
+  /** The request and the output are each null if not at hand. */
+  constructor(request: JsonDocument | null, output: string | null, servedModel = '') {
+    this.servedModel = servedModel;
+    this.names.add(servedModel);
     const isSearchable = request !== null && request.bytes.length > 0 && request.bytes.length <= MAX_SEARCHED_BYTES;
     this.isComplete = isSearchable && output !== null;
     if (isSearchable) this.#addRequest(request.value(JsonDocument.ROOT) as Record<string, unknown>);

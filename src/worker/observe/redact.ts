@@ -35,11 +35,15 @@ const FLAG = '--[a-z-]{0,20}(?:pass(?:word|wd|phrase)?|pwd|token|secret|key) {1,
 /** `-p` is a port or a folder to most programs. */
 const SHORT_FLAG = String.raw`(?:mysql\w{0,5}|mariadb|sshpass|docker login) (?:[^\n]{0,80}? )?-p ?|redis-cli (?:[^\n]{0,80}? )?-a `;
 const USER_FLAG = String.raw`(?<![\w-])(?:-u|--(?:proxy-)?user)[ =]{0,4}["']?[^\s:]{1,64}:`;
+/** A table's cell that holds a label, up to the next cell. */
+const CELL = String.raw`\| {0,8}[*\x60]{0,2}(?:\w{1,24}[ _])?(?:${LABEL})[*\x60]{0,2} {0,32}\| {0,32}(?![\s|])`;
+/** Korean needs no colon, as the change of script shows where the value begins. */
+const KOREAN_LABEL = '(?:비밀 ?번호|비번|암호|패스워드|인증 ?번호) {1,4}(?=[!-~])';
 const VALUE = String.raw`\\"[^"]*"?|"(?:[^"\\]|\\[^])*"?|'[^']*'?|\x60[^\x60]*\x60?|\S+`;
 /** A label is kept, and what it labels is masked. */
 const LABELLED = new RegExp(
   `((?:bearer|authorization: {0,4}(?:basic|token)) {1,4}|(?:${LABEL})${AFTER_LABEL}|<(?:${LABEL})>|` +
-    `${FLAG}|${SHORT_FLAG}|${USER_FLAG})(?:${VALUE})`,
+    `${CELL}|${KOREAN_LABEL}|${FLAG}|${SHORT_FLAG}|${USER_FLAG})(?:${VALUE})`,
   'gi',
 );
 /** Every label ends in one of these, or in a letter that is not ASCII. Most names have none. */

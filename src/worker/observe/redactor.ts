@@ -7,13 +7,13 @@ import { PrivateText } from './private-text.ts';
 import { lastWords } from './prompt.ts';
 import { maskCredentials, PREVIEW_SOURCE_LENGTH, preview } from './redact.ts';
 import { shapeOfRequest } from './request-shape.ts';
-import { inAll, Shape, shapeOf } from './shape.ts';
+import { inAll, Shape, shapeOf, shapeOfArguments } from './shape.ts';
 
 const MAX_LABEL_LENGTH = 64;
 /** A body up to this size is kept through a streamed reply, to tell what an error in that stream quotes. */
 const MAX_KEPT_BODY_BYTES = 4096;
 /** These need no check, which spares nearly every reply one. */
-const USUAL_CODES = new Set(['stop', 'length', 'tool_calls', 'end_turn', 'tool_use', 'max_tokens']);
+const USUAL_CODES = new Set(['stop', 'length', 'tool_calls', 'end_turn', 'tool_use', 'max_tokens', 'abort']);
 
 /** The preview of a text that arrives in pieces. */
 export interface PreviewDraft {
@@ -26,8 +26,12 @@ export interface PreviewDraft {
 export class Redactor {
   /** Credentials that this request is known to involve, masked wherever they turn up. */
   readonly secrets: string[] = [];
+  /** What the provider that is being called names the model. Its errors may repeat that. */
+  servedModel = '';
   readonly #mode: Catalog['preview'];
   #request: JsonDocument | null = null;
+  /** Handed from an error's code to its message, since it is costly to build. */
+  #compared: { output: string | null; source: PrivateText } | undefined;
 
   constructor(mode: Catalog['preview']) {
     this.#mode = mode;
@@ -42,6 +46,7 @@ export class Redactor {
 
   /** Lets go of a large body, so that a long reply does not keep it in memory. */
   releaseBody(): void {
+    this.#compared = undefined;
     if (this.#request && this.#request.bytes.length > MAX_KEPT_BODY_BYTES) this.#request = null;
   }
 
@@ -49,7 +54,7 @@ export class Redactor {
   text(head: string | undefined, length: number): string | null {
     if (!this.#mode || !head) return null;
     if (this.#mode === 'text') return preview(head, this.secrets);
-    return shapeOf(head, length > head.length ? inAll(length) : '');
+    return length > head.length ? shapeOf(head, inAll(length)) : shapeOfArguments(head);
   }
 
   /** For a streamed reply, whose shape then shows a tag however late it comes. */
@@ -66,8 +71,18 @@ export class Redactor {
 
   /** `output` is all that the model has written so far, or null if that is too long to have been kept. */
   providerError(message: string, output: string | null): string {
-    if (!this.#mode) return 'Not kept: previews are off.';
-    return providerErrorText(message, new PrivateText(this.#request, output), this.secrets);
+    const kept = this.#mode
+      ? providerErrorText(message, this.#source(output), this.secrets)
+      : 'Not kept: previews are off.';
+    this.#compared = undefined;
+    return kept;
+  }
+
+  #source(output: string | null): PrivateText {
+    if (this.#compared?.output !== output) {
+      this.#compared = { output, source: new PrivateText(this.#request, output, this.servedModel) };
+    }
+    return this.#compared.source;
   }
 
   ownError(message: string): string {
@@ -79,7 +94,7 @@ export class Redactor {
     if (USUAL_CODES.has(text)) return text;
     const label = this.label(text);
     if (isCommonName(label) || /^[1-5]\d\d$/.test(label)) return label;
-    return cut(withoutQuotedWords(label, new PrivateText(this.#request, output)), MAX_LABEL_LENGTH);
+    return cut(withoutQuotedWords(label, this.#source(output)), MAX_LABEL_LENGTH);
   }
 
   /** The name of a tool or of an unknown model. A model that garbles a call may put its arguments in the name. */

@@ -12,6 +12,11 @@ const MAX_SPELLED_BREAKS = 3;
 const MAX_PIECES = 4 * PREVIEW_LENGTH;
 const GAP = ' ... ';
 const START_SHARE = 0.6;
+/** How much of a shape may go to the tags between its two ends. */
+const TAG_SHARE = 0.5;
+const MAX_MIDDLE_TAGS = 8;
+/** A fault this near to the end of a text shows in the end of its shape. */
+const NEAR_END_LENGTH = 8;
 
 const ENDS_PROSE = SYMBOL << 1;
 const ENDS_STRING = SYMBOL << 2;
@@ -32,22 +37,55 @@ function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | n
   return pattern.exec(text);
 }
 
-/** The start and the end of what does not fit: a tool call's JSON is most often broken at its end. */
+const isTag = (piece: string): boolean => piece.length > 1 && (piece[0] === '<' || piece[0] === '[');
+
+/** The places of the tags between `from` and `to`, one for each spelling. A stray tag is a rare one, so those come first. */
+function tagsAmong(pieces: readonly string[], from: number, to: number): number[] {
+  const tags = new Map<string, { at: number; rank: number }>();
+  for (let at = from; at < to; at++) {
+    const piece = pieces[at] as string;
+    if (!isTag(piece)) continue;
+    // Each <parameter=key> is rare too, but only for its key.
+    const tag = tags.get(piece) ?? { at, rank: piece.includes('=') ? MAX_PIECES : 0 };
+    tag.rank++;
+    tags.set(piece, tag);
+  }
+  return [...tags.values()]
+    .sort((a, b) => a.rank - b.rank)
+    .slice(0, MAX_MIDDLE_TAGS)
+    .map(({ at }) => at);
+}
+
+/** The first piece that is left out, and the one after the last, when the two ends share `room`. */
+function gapIn(pieces: readonly string[], room: number): [from: number, to: number] {
+  let [from, to, length] = [0, pieces.length, 0];
+  const lengthAt = (at: number): number => (pieces[at] as string).length;
+  while (from < to && length + lengthAt(from) <= room * START_SHARE) length += lengthAt(from++);
+  while (from < to && length + lengthAt(to - 1) <= room) length += lengthAt(--to);
+  return [from, to];
+}
+
+/** The start and the end of what does not fit, as JSON is most often broken at its end, and the tags between them. */
 function fit(pieces: readonly string[], maxLength: number): string {
   let whole = '';
   for (const piece of pieces) whole += piece;
   if (whole.length <= maxLength) return whole;
-  const room = maxLength - GAP.length;
-  let [start, end] = ['', ''];
-  for (const piece of pieces) {
-    if (start.length + piece.length > room * START_SHARE) break;
-    start += piece;
+  let room = maxLength - GAP.length;
+  const leastRoom = room * (1 - TAG_SHARE);
+  const tags = new Set<number>();
+  for (const at of tagsAmong(pieces, ...gapIn(pieces, leastRoom))) {
+    const left = room - (pieces[at] as string).length - GAP.length;
+    if (left < leastRoom) continue;
+    room = left;
+    tags.add(at);
   }
-  for (const piece of pieces.toReversed()) {
-    if (start.length + end.length + piece.length > room) break;
-    end = piece + end;
+  const [from, to] = gapIn(pieces, room);
+  let shown = '';
+  for (const [at, piece] of pieces.entries()) {
+    if (at < from || at >= to || tags.has(at)) shown += piece;
+    else if (!shown.endsWith(GAP)) shown += GAP;
   }
-  return start + GAP + end;
+  return shown;
 }
 
 /**
@@ -209,8 +247,12 @@ export class Shape {
   #show(piece: string, length = 1): number {
     this.#endRun();
     const pieces = this.#pieces;
-    // No piece is empty, so those in the middle could never be shown.
-    if (pieces.push(piece) > MAX_PIECES) pieces.splice(PREVIEW_LENGTH, pieces.length - 2 * PREVIEW_LENGTH);
+    if (pieces.push(piece) > MAX_PIECES) {
+      // No piece is empty, so of those in the middle only tags could ever be shown.
+      const tags = tagsAmong(pieces, PREVIEW_LENGTH, pieces.length - PREVIEW_LENGTH).sort((a, b) => a - b);
+      const kept = tags.flatMap((at) => [pieces[at] as string, GAP]);
+      pieces.splice(PREVIEW_LENGTH, pieces.length - 2 * PREVIEW_LENGTH, ...kept);
+    }
     return length;
   }
 
@@ -232,4 +274,53 @@ export const inAll = (size: string | number): string => `... ${size} in all`;
 /** `rest` follows the shape, within `maxLength`. */
 export function shapeOf(text: string, rest = '', maxLength = PREVIEW_LENGTH): string {
   return new Shape().add(text).finish(maxLength - rest.length) + rest;
+}
+
+/** All of a string but its closing quote, as far as it is legal. */
+const STRING_BODY = /"(?:[ !#-[\]-\uffff]+|\\(?:u[\da-fA-F]{4}|["\\/bfnrt]))*/y;
+const SCALAR = /true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y;
+
+/** Where a text stops being JSON, or its length. `JSON.parse` gives no place for some faults. */
+function faultIn(text: string): number {
+  const closers: string[] = [];
+  let due: 'value' | 'key' | ':' | ',' = 'value';
+  let mayClose = false;
+  let at = 0;
+  const skip = (pattern: RegExp): number => matchAt(pattern, text, at)?.[0].length ?? 0;
+  for (; at < text.length; at++) {
+    const character = text[at];
+    if (character === ' ' || character === '\n' || character === '\t' || character === '\r') continue;
+    if (mayClose && character === closers.at(-1)) {
+      closers.pop();
+      due = ',';
+    } else if (due === ':' || due === ',') {
+      if (character !== due || closers.length === 0) return at;
+      due = due === ',' && closers.at(-1) === '}' ? 'key' : 'value';
+    } else if (character === '"') {
+      at += skip(STRING_BODY);
+      if (text[at] !== '"') return at;
+      due = due === 'key' ? ':' : ',';
+    } else if (due === 'key') return at;
+    else if (character === '{' || character === '[') {
+      closers.push(character === '{' ? '}' : ']');
+      due = character === '{' ? 'key' : 'value';
+    } else {
+      const length = skip(SCALAR);
+      if (length === 0) return at;
+      at += length - 1;
+      due = ',';
+    }
+    mayClose = due === ',' || character === '{' || character === '[';
+  }
+  return text.length;
+}
+
+/** The shape of a text that should be JSON. If it is too long to show whole, it ends where the JSON breaks. */
+export function shapeOfArguments(text: string): string {
+  const shape = shapeOf(text);
+  if (!shape.includes(GAP) || !/^\s*[{[]/.test(text)) return shape;
+  const at = faultIn(text);
+  if (at >= text.length - NEAR_END_LENGTH) return shape;
+  const end = at + (tagAt(text, at)?.length ?? 1);
+  return shapeOf(text.slice(0, end), `... breaks at ${at} of ${text.length}`);
 }

@@ -101,6 +101,7 @@ export class Exchange implements Scope {
     this.target = target;
     record.provider = target.providerName;
     record.served_model = target.servedModel;
+    this.redactor.servedModel = target.servedModel;
     record.path = target.provider.type === 'openai' ? 'passthrough' : 'normalized';
     if (isNews && this.verdict) renewRecord(this, this.caller, record, this.owed);
   }
