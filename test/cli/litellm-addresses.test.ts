@@ -75,8 +75,34 @@ test.each(
     "an Ollama tag under a vendor's prefix": [{ params: { model: 'deepseek/deepseek-r1:8b' } }, 'not named like'],
     "a bare model that has a vendor's name": [{ params: { model: 'mistral' } }, 'no prefix'],
     'a placeholder key': [{ params: { api_key: 'EMPTY' } }, 'placeholder'],
-    'a placeholder in OPENAI_API_KEY': [{ env: { OPENAI_API_KEY: 'sk-1234' } }, 'OPENAI_API_KEY is a placeholder'],
-    "a key that is not OpenAI's": [{ params: { api_key: 'canary-of-our-own' } }, "not OpenAI's"],
+    'a placeholder in OPENAI_API_KEY': [
+      { env: { OPENAI_API_KEY: 'sk-no-key-required' } },
+      'OPENAI_API_KEY is a placeholder',
+    ],
+    'a sample key in OPENAI_API_KEY': [{ env: { OPENAI_API_KEY: 'sk-1234' } }, 'OPENAI_API_KEY does not look like'],
+    "OpenRouter's key": [{ params: { api_key: `sk-or-v1-canary${'0'.repeat(40)}` } }, 'does not look like'],
+    "a key in place of a variable's name": [{ params: { api_key: 'os.environ/sk-canary' } }, 'another variable'],
+    ...Object.fromEntries(
+      ['LOCALAI_KEY', 'LITELLM_API_KEY', 'GITHUB_TOKEN', 'AZURE_OPENAI_API_KEY'].map((name) => [
+        `a key in ${name}`,
+        [{ params: { api_key: `os.environ/${name}` } }, name],
+      ]),
+    ),
+    'an api_base at the top level': [{ config: { api_base: OTHER_URL } }, ': api_base is there'],
+    ...Object.fromEntries(
+      [
+        ['config', 'router_settings'],
+        ['config', 'general_settings'],
+        ['params', 'extra_body'],
+        ['params', 'litellm_params'],
+      ].map(([part, key]) => [
+        `an api_base under ${key}`,
+        [{ [part]: { [key]: { api_base: OTHER_URL } } }, `${key}.api_base`],
+      ]),
+    ),
+    'an Access token': [{ params: { extra_headers: { 'CF-Access-Client-Id': 'canary' } } }, 'extra_headers'],
+    'a line that ran into api_base': [{ params: { api_base: `${OTHER_URL} api_key sk-canary` } }, 'white space'],
+    "a key that is not OpenAI's": [{ params: { api_key: 'canary-of-our-own' } }, 'does not look like'],
     "another server's key": [{ params: { api_key: 'os.environ/VLLM_KEY' } }, 'VLLM_KEY'],
     'a mock_response': [{ params: { mock_response: 'hi' } }, 'mock_response'],
     'a deployment of one team': [{ beside: { model_info: { team_id: 't' } } }, 'one team'],
@@ -130,6 +156,41 @@ test.each([
   });
   expect(provider).toMatchObject({ url, api_key_secret: key });
   expect(notes).toContain(`Prompts for x go to ${url}, as nothing names another address.`);
+});
+
+test("a key of the vendor's form, in a variable that names it, raises no doubt", async () => {
+  const params = { api_key: 'os.environ/OPENAI_KEY_2', extra_headers: { 'OpenAI-Project': 'p' } };
+  const { provider } = await importX({ params, env: { OPENAI_KEY_2: `sk-proj-${'a_B-'.repeat(12)}` } });
+  expect(provider).toMatchObject({ url: 'https://api.openai.com/v1', api_key_secret: 'OPENAI_KEY_2' });
+});
+
+test("a size in an image model's name casts no doubt on the vendor's other models", async () => {
+  const siblings = [entry('image', { model: 'openai/1024-x-1024/dall-e-2', api_base: undefined })];
+  const result = await importX({ siblings });
+  expect(result.provider.url).toBe('https://api.openai.com/v1');
+  expect(reasonsOf(result)).toContain('write it as openai/dall-e-2');
+});
+
+test.each([
+  ['legal', {}, ['team-*']],
+  ['team-legal', {}, []],
+  ['team-eu-*', {}, []],
+  ['azure/*', {}, ['team-*']],
+  ['legal', { 'team-law': 'legal' }, []],
+  ['os.environ/UNSET', {}, []],
+])(
+  'no star takes the prompts of %s, which is left out, or of its aliases %j',
+  async (name, model_group_alias, kept) => {
+    const model_list = [entry('team-*'), entry('*'), entry(name, { api_base: 'os.environ/U' })];
+    const { catalog, notes } = await imported({ model_list, router_settings: { model_group_alias } });
+    expect(Object.values(catalog.models).flatMap(({ aliases }) => aliases)).toEqual(kept);
+    expect(notes.join('\n')).toContain('The alias "*" of any is left out, since it would take the prompts');
+  },
+);
+
+test('a star stays when only a wider one is left out', async () => {
+  const { catalog } = await imported({ model_list: [entry('team-*'), entry('*', { model: 'openai/*' })] });
+  expect(catalog.models['team-any'].aliases).toEqual(['team-*']);
 });
 
 test('an api_base settles every doubt, and an undefined credential is then a secret to set', async () => {

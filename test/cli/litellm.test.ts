@@ -56,9 +56,11 @@ test('a file that is broken, or has nothing to import, writes nothing and quotes
 });
 
 test('a key among the extra fields is not copied', async () => {
-  const extra_body = { api_key: 'canary', upstream: { Authorization: 'canary' }, top_k: 1 };
+  const kept = { top_k: 1, thinking_token_budget: 5, add_bos_token: true, prompt_cache_key: 'a' };
+  const named = Object.fromEntries(['api_key', 'token', 'hf_token', 'key', 'auth'].map((name) => [name, 'canary']));
+  const extra_body = { ...named, upstream: { Authorization: 'canary' }, other: ['Bearer canary'], ...kept };
   const result = await imported({ model_list: [entry('a', { extra_body })] });
-  expect(result.catalog.models.a.defaults.chat).toEqual({ top_k: 1 });
+  expect(result.catalog.models.a.defaults.chat).toEqual(kept);
   expect(JSON.stringify(result)).not.toContain('canary');
 });
 
@@ -102,11 +104,12 @@ test('every setting that has a counterpart is carried over', async () => {
       access: { client_id_secret: 'ID', client_secret_secret: 'SECRET' },
       max_concurrency: 4,
       first_byte_timeout_s: 900,
-      idle_timeout_s: 20,
+      idle_timeout_s: 900,
     },
     { first_byte_timeout_s: 5, idle_timeout_s: 5 },
   ]);
   expect(notes.join('\n')).toContain('The longer, 900 s, was kept.');
+  expect(notes.join('\n')).toContain("A stream_timeout of 20 s, LiteLLM's wait for the first chunk, became 900 s");
   const streamed = { temperature: 0.2, stream_options: { include_usage: true } };
   expect(catalog.models.a).toMatchObject({
     context_length: 32_768,
@@ -138,7 +141,71 @@ test('no deployment takes the price of another, and the import says what a budge
   expect(notes[0]).toContain('A key with a budget in USD is refused with 429 on b and is never served by a on gpu');
 });
 
+test("half of a hosted vendor's price is left out, and the other half named", async () => {
+  const hosted = (model, costs) => entry(model, { model: `openai/${model}`, api_base: undefined, ...costs });
+  const result = await imported({
+    model_list: [
+      hosted('gpt-4o', { input_cost_per_token: 1e-6 }),
+      hosted('gpt-4o-mini', { output_cost_per_token: 1e-6 }),
+      hosted('text-embedding-3-small', { input_cost_per_token: 1e-6 }),
+    ],
+  });
+  expect(Object.values(result.catalog.models).map(({ price }) => price?.input)).toEqual([undefined, undefined, 1]);
+  expect(result.left_out.map(({ setting }) => setting)).toEqual([
+    'model_list[0].litellm_params.output_cost_per_token',
+    'model_list[1].litellm_params.input_cost_per_token',
+  ]);
+});
+
+test('a longer stream_timeout is the wait for the first byte, and a bearer token is set bare', async () => {
+  const params = { timeout: 30, stream_timeout: 90, extra_headers: { Authorization: 'Bearer abc' } };
+  const { catalog, notes } = await imported({ model_list: [entry('a', params)] });
+  expect(catalog.providers.gpu).toMatchObject({ first_byte_timeout_s: 90, idle_timeout_s: 30 });
+  expect(notes.join('\n')).toContain('set PROVIDER_GPU_KEY to it, without `Bearer `.');
+});
+
+test('of a setting that is written twice the last holds', async () => {
+  const params = '{ model: vllm/m, api_base: "http://box/v1", seed: 1,\n      seed: 2 }';
+  const cwd = folder({ 'config.yaml': `model_list:\n  - model_name: a\n    litellm_params: ${params}` });
+  const { catalog, notes } = await jsonOf(iop('import litellm config.yaml --json', { cwd }));
+  expect(catalog.models.a.defaults.chat).toEqual({ seed: 2 });
+  expect(notes.join('\n')).toContain('Line 4 of config.yaml repeats a setting');
+});
+
+test('no file that is read is replaced, and a catalog that cannot be written leaves no other file changed', async () => {
+  const config = { include: ['more.yaml'], model_list: [entry('a', { model: 'ollama/m' })] };
+  const cwd = configFolder(config, { 'more.yaml': '{}', 'old.toml': '# mine' });
+  const failure = (flags) => failureOf(iop(`import litellm config.yaml --force ${flags}`, { cwd }));
+  expect(await failure('-o ./config.yaml')).toContain('is being read');
+  expect(await failure('--runner-output more.yaml')).toContain('is being read');
+  for (const name of ['new.toml', 'old.toml']) {
+    expect(await failure(`-o nowhere/iop.toml --runner-output ${name}`)).toContain('Cannot write');
+  }
+  expect(existsSync(join(cwd, 'new.toml'))).toBe(false);
+  expect(readFileSync(join(cwd, 'old.toml'), 'utf8')).toBe('# mine');
+});
+
 describe('fallbacks', () => {
+  test('for all models are not given to one that opts out, or whose own rule is left out', async () => {
+    const { catalog, notes } = await imported({
+      model_list: [
+        entry('private'),
+        entry('off', { disable_fallbacks: true }),
+        entry('empty', { fallbacks: [] }),
+        entry('own', { fallbacks: ['private'] }),
+        entry('plain'),
+        entry('cloud'),
+      ],
+      router_settings: {
+        model_group_alias: { hr: 'private' },
+        fallbacks: [{ hr: ['off'] }],
+        default_fallbacks: ['cloud'],
+      },
+    });
+    expect(Object.keys(catalog.models).filter((name) => catalog.models[name].fallbacks)).toEqual(['plain']);
+    expect(notes).toContain('private has no fallbacks, since the rule for it was left out.');
+  });
+
   test('are followed through chains, aliases, patterns and defaults, as LiteLLM follows them', async () => {
     const { catalog, notes } = await imported({
       model_list: ['a', 'b', 'c-*', 'last'].map((name) => entry(name)),
@@ -217,6 +284,20 @@ describe('Ollama', () => {
     expect(reasonsOf(result)).toMatch(/^model_list\[1\]: b: .*ignores num_ctx/);
   });
 
+  test('at ollama.com needs its key, and under openai/ is told how to keep num_ctx', async () => {
+    const api_base = 'https://ollama.com';
+    const result = await imported({
+      model_list: [
+        ollama('a', { api_base }),
+        ollama('b', { api_base, api_key: 'ollama' }),
+        entry('c', { api_base: 'http://box:11434/v1', num_ctx: 32_768 }),
+      ],
+    });
+    expect(result.runner).toBeUndefined();
+    expect(result.secrets).toEqual(['OLLAMA_API_KEY']);
+    expect(reasonsOf(result)).toMatch(/num_ctx: .*\/v1 ignores it.*ollama_chat/);
+  });
+
   test('never replaces a runner.toml that was not named', async () => {
     const cwd = configFolder({ model_list: [ollama('a')] }, { 'runner.toml': '# mine' });
     const run = (flags) => iop(`import litellm config.yaml${flags}`, { cwd });
@@ -239,7 +320,14 @@ test('any extra field is written so that it reads back equal, or is listed as le
       fc.pre(value !== null);
       const settings = { model_list: [entry('a', { extra_body: { field: value } })] };
       const environment = new Environment({}, {}, {});
-      const { draft, leftOut } = convert({ settings, environment, missingFiles: [], leftOut: [] });
+      const { draft, leftOut } = convert({
+        settings,
+        environment,
+        missingFiles: [],
+        leftOut: [],
+        notes: [],
+        files: [],
+      });
       const kept = catalogOf(draft).models.a.defaults?.chat.field;
       if (kept === undefined) expect(leftOut[0].setting).toMatch(/extra_body.field$/);
       else expect(kept).toEqual(value);

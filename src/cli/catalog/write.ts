@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { Command } from 'commander';
 import { parse } from 'smol-toml';
@@ -51,9 +51,27 @@ export function catalogOf(draft: Draft): Catalog {
   return checked('The catalog to write', Catalog, parse(catalogText(draft)));
 }
 
-function writeRunner({ backends }: Draft, { output, runnerOutput, force }: OutputOptions): Partial<Written> {
+const runnerPath = ({ output, runnerOutput }: OutputOptions): string =>
+  runnerOutput ?? join(dirname(output), RUNNER_FILE);
+
+/** By identity, since a link or another case of letters can name the same file. */
+function isSameFile(first: string, second: string): boolean {
+  if (!existsSync(first) || !existsSync(second)) return false;
+  const [a, b] = [statSync(first, { bigint: true }), statSync(second, { bigint: true })];
+  return a.dev === b.dev && a.ino === b.ino;
+}
+
+/** A way to put a file back as it is now. */
+function restorerOf(path: string): () => void {
+  if (!existsSync(path)) return () => rmSync(path, { force: true });
+  const bytes = statSync(path).isFile() ? readFileSync(path) : undefined;
+  return () => bytes && !bytes.equals(readFileSync(path)) && writeFileSync(path, bytes);
+}
+
+function writeRunner({ backends }: Draft, options: OutputOptions): Partial<Written> {
+  const { output, runnerOutput, force } = options;
   if (backends.size === 0) return {};
-  const path = runnerOutput ?? join(dirname(output), RUNNER_FILE);
+  const path = runnerPath(options);
   if (resolve(path) === resolve(output)) throw new CliError(`The catalog and the backends cannot both go to ${path}.`);
   const text = tomlText(RUNNER_COMMENTS, {}, { backends });
   const runner = checked(`The backends for ${path}`, RunnerConfig, parse(text));
@@ -67,14 +85,22 @@ function writeRunner({ backends }: Draft, { output, runnerOutput, force }: Outpu
   return { runner_file: path, runner };
 }
 
-/** Writes a catalog and its runner's file, or neither if one is invalid or in the way. */
-export function writeDraft(draft: Draft, options: OutputOptions): Written {
-  const { output, force } = options;
+/** Writes a catalog and its runner's file, or neither if one is invalid, in the way, or among the draft's `sources`. */
+export function writeDraft(draft: Draft, options: OutputOptions, sources: string[] = []): Written {
+  const { output, runnerOutput, force } = options;
+  const source = [output, runnerOutput].find((path) => path && sources.some((each) => isSameFile(each, path)));
+  if (source) throw new CliError(`${source} is being read, so nothing was written.`, 'Name another file to write.');
   const catalog = catalogOf(draft);
   if (!force && existsSync(output)) throw alreadyExists(output);
+  const restoreRunner = draft.backends.size ? restorerOf(runnerPath(options)) : undefined;
   // The runner's first, so that an `iop dev` that is watching never has the catalog without it.
   const runner = writeRunner(draft, options);
-  writeNewFile(output, catalogText(draft), force);
+  try {
+    writeNewFile(output, catalogText(draft), force);
+  } catch (error) {
+    restoreRunner?.();
+    throw error;
+  }
   return { file: output, catalog, ...runner };
 }
 

@@ -9,10 +9,11 @@ import { convert, spellOmission } from '../litellm/convert.ts';
 import { type JsonOption, print, printable, show } from '../output.ts';
 
 function importLiteLlm(file: string, options: OutputOptions & JsonOption): void {
-  const { draft, leftOut, notes } = convert(readConfig(file));
+  const config = readConfig(file);
+  const { draft, leftOut, notes } = convert(config);
   const omissions = leftOut.map(spellOmission);
   if (draft.models.size === 0) throw fileProblems(file, ['no model could be imported', ...omissions]);
-  const written = writeDraft(draft, options);
+  const written = writeDraft(draft, options, config.files);
   const secrets = catalogSecrets(written.catalog);
   show(options, { ...written, secrets, notes, left_out: leftOut }, () => {
     printWritten(written);

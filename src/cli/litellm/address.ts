@@ -47,6 +47,8 @@ function variableClaims(vendor: Vendor, environment: Environment): Claim[] {
 function urlOf({ place, text, variable }: Claim, vendor: Vendor): string | Refusal {
   if (text === undefined) return { reason: `set the variable ${variable} and import again` };
   if (/[${}<>]/.test(text)) return { reason: `${place} holds a placeholder; write the address` };
+  // YAML joins a line that is indented too far to the one above, and that line may be the key's.
+  if (/\s/.test(text)) return { reason: `${place} holds white space; check the line after it` };
   const url = BaseUrl.safeParse(text);
   if (!url.success) return { reason: `${place}: ${url.error.issues[0]?.message}` };
   if (vendor.engine === 'ollama') return ollamaRoot(url.data);

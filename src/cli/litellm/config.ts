@@ -15,12 +15,15 @@ export interface Config {
   /** Includes that are not there, and so could say anything. */
   missingFiles: string[];
   leftOut: Omission[];
+  notes: string[];
+  /** Every file that it was read from. */
+  files: string[];
 }
 
 const isFile = (path: string): boolean => existsSync(path) && statSync(path).isFile();
 
 /** As in LiteLLM, an included list is appended, and any other value replaces the one before it. */
-function withIncludes(path: string, main: Record<string, unknown>): Omit<Config, 'environment'> {
+function withIncludes(path: string, main: Record<string, unknown>, notes: string[]): Omit<Config, 'environment'> {
   const settings = new Map<string, unknown>();
   const [missingFiles, leftOut, pending]: [string[], Omission[], string[]] = [[], [], []];
   const merge = ({ include, ...rest }: Record<string, unknown>, name: string): void => {
@@ -39,7 +42,7 @@ function withIncludes(path: string, main: Record<string, unknown>): Omit<Config,
     if (seen.has(file)) continue;
     seen.add(file);
     if (isFile(file)) {
-      const included = readYaml(file) ?? {};
+      const included = readYaml(file, notes) ?? {};
       if (!isMapping(included)) throw fileProblems(file, ['an included file should be a mapping']);
       merge(included, name);
     } else {
@@ -47,12 +50,13 @@ function withIncludes(path: string, main: Record<string, unknown>): Omit<Config,
       leftOut.push({ setting: 'include', reason: `${name} was not found beside the config` });
     }
   }
-  return { settings: Object.fromEntries(settings), missingFiles, leftOut };
+  return { settings: Object.fromEntries(settings), missingFiles, leftOut, notes, files: [...seen].filter(isFile) };
 }
 
 export function readConfig(path: string): Config {
-  const main = readYaml(path);
-  const merged = withIncludes(path, isMapping(main) ? main : {});
+  const notes: string[] = [];
+  const main = readYaml(path, notes);
+  const merged = withIncludes(path, isMapping(main) ? main : {}, notes);
   const { model_list, environment_variables } = merged.settings;
   if (!Array.isArray(model_list)) {
     const missing = merged.missingFiles.map((name) => `include: ${name} was not found`);
@@ -62,5 +66,6 @@ export function readConfig(path: string): Config {
   const dotenvFile = join(dirname(path), '.env');
   const dotenv = isFile(dotenvFile) ? parseEnv(readText(dotenvFile)) : {};
   const own = isMapping(environment_variables) ? environment_variables : {};
-  return { ...merged, environment: new Environment(own, process.env, dotenv) };
+  const files = [...merged.files, ...[dotenvFile].filter(isFile)];
+  return { ...merged, files, environment: new Environment(own, process.env, dotenv) };
 }

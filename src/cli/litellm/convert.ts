@@ -5,7 +5,7 @@ import { catalogOf, type Draft } from '../catalog/write.ts';
 import type { Config } from './config.ts';
 import { readDeployment } from './deployment.ts';
 import { doubtsAbout } from './doubts.ts';
-import { FALLBACK_TRIGGERS, readFallbacks } from './fallbacks.ts';
+import { FALLBACK_TRIGGERS, optedOut, readFallbacks } from './fallbacks.ts';
 import { type Member, modelFields } from './model.ts';
 import { ModelNames } from './names.ts';
 import { Providers } from './providers.ts';
@@ -68,20 +68,26 @@ export function convert(config: Config): Conversion {
     litellm: root.section('litellm_settings'),
     general: root.section('general_settings'),
   };
-  const notes: string[] = [];
-  const groups = readGroups(entries, readShared(config, root, sections, notes), notes);
+  const notes = [...config.notes];
+  const written = entries.map(({ given: { model_name } }) =>
+    model_name === undefined ? undefined : config.environment.resolve(String(model_name)),
+  );
+  const shared = readShared(config, root, sections, notes);
+  const groups = readGroups(entries, shared, notes);
   const names = new ModelNames([...groups.keys()], sections.router.section('model_group_alias'));
-  const fallbacksOf = readFallbacks(sections, names, notes);
+  // A missing file could hold a model of any name.
+  notes.push(...names.dropCatchAlls([...written, ...config.missingFiles.map(() => undefined)]));
+  const fallbacksOf = readFallbacks(sections, names, optedOut(groups, shared), notes);
 
   const providers = new Providers();
   const models = new Map<string, DraftTable>();
   for (const [group, members] of groups) {
-    const { targets, shared } = modelFields(members, providers);
+    const { targets, shared: common } = modelFields(members, providers);
     const [aliases, fallbacks] = [names.aliasesOf(group), fallbacksOf(group)].map((list) =>
       list.length ? list : undefined,
     );
     if (fallbacks) notes.push(FALLBACK_TRIGGERS);
-    models.set(names.catalogName(group), { fields: { targets, aliases, fallbacks, ...shared } });
+    models.set(names.catalogName(group), { fields: { targets, aliases, fallbacks, ...common } });
   }
   const settings = topLevelSettings(sections, config.environment);
   const draft = { comments: [], settings, providers: providers.tables, models, backends: providers.backends.tables };

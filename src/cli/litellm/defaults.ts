@@ -13,7 +13,11 @@ const OTHER = words(
     'parallel_tool_calls service_tier verbosity store user',
 );
 
-const SECRET_FIELD = /api.?key|secret|password|authorization|(access|auth).?token/i;
+const SECRET_FIELD = /api.?key|secret|passw|authorization|(access|auth).?token|bearer|credential|cookie|(^|[_-])auth$/i;
+/** These names hold a secret only as text: add_bos_token is a switch, and a schema may describe a "key". */
+const SECRET_TEXT_FIELD = /(?<!cache.?)key$|(?<!(bos|eos|pad|stop).?)token$|jwt$/i;
+const SECRET_TEXT = /^bearer \S+$|(^|\s)(sk-|hf_|gsk_|ghp_)[\w-]{6}/i;
+const MAX_DEPTH = 8;
 
 /** The fields that LiteLLM adds to a deployment's requests. */
 export interface Fields {
@@ -24,16 +28,19 @@ export interface Fields {
   think: boolean | undefined;
 }
 
-/** A catalog can hold no null, no key, no environment reference and no number too large to be exact. */
+function mayHoldKey(value: unknown, name: string, depth = 0): boolean {
+  if (SECRET_FIELD.test(name)) return true;
+  if (typeof value === 'string') return SECRET_TEXT_FIELD.test(name) || SECRET_TEXT.test(value);
+  if (typeof value !== 'object' || value === null || depth >= MAX_DEPTH) return false;
+  return Object.entries(value).some(([key, item]) => mayHoldKey(item, Array.isArray(value) ? name : key, depth + 1));
+}
+
+/** A catalog can hold no null, no environment reference and no number too large to be exact. */
 function isPortable(value: unknown, depth = 0): boolean {
   if (typeof value === 'string') return !variableIn(value);
   if (typeof value !== 'object')
     return typeof value === 'boolean' || Math.abs(Number(value)) <= Number.MAX_SAFE_INTEGER;
-  return (
-    value !== null &&
-    depth < 8 &&
-    Object.entries(value).every(([key, item]) => !SECRET_FIELD.test(key) && isPortable(item, depth + 1))
-  );
+  return value !== null && depth < MAX_DEPTH && Object.values(value).every((item) => isPortable(item, depth + 1));
 }
 
 /** Those of `keys` that a section has and a TOML file can hold. */
@@ -42,6 +49,7 @@ export function takeFields(section: Section, keys: readonly string[], numeric: r
     const isQuotedNumber = numeric.includes(key) && typeof section.given[key] === 'string';
     const taken = isQuotedNumber ? section.text(key) : section.take(key);
     if (taken === undefined) return [];
+    if (mayHoldKey(taken, key)) return section.omit(key, 'it may hold a key, and no key is copied') ?? [];
     const value = isQuotedNumber ? Number(taken) : taken;
     const fits = isPortable({ [key]: value }) && (!numeric.includes(key) || typeof value === 'number');
     if (fits && !/^(model|stream|think)$/i.test(key)) return [[key, value]];

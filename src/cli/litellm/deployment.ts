@@ -3,6 +3,9 @@ import type { Section } from './section.ts';
 import { type Credential, credentialIn, type Shared } from './shared.ts';
 import { mayServe, VENDORS, type Vendor } from './vendors.ts';
 
+/** LiteLLM's price list has a row for each size of an image, named like hd/1024-x-1792/dall-e-3. */
+const IMAGE_PRICE_ROW = /^([a-z]+\/)?\d+-x-\d+\//;
+
 /** One entry of model_list, as far as it says where prompts go. */
 export interface Deployment {
   entry: Section;
@@ -86,6 +89,9 @@ export function readDeployment(entry: Section, shared: Shared): Deployment | Ref
 
   const address = addressOf(base, vendor, shared);
   if ('reason' in address) return address;
+  if (address.origin === 'assumed' && IMAGE_PRICE_ROW.test(model)) {
+    return { reason: `its model names a size; write it as ${prefix}/${model.replace(IMAGE_PRICE_ROW, '')}` };
+  }
   const globalKey = vendor.takesGlobals && vendor.engine !== 'ollama' ? shared.globals.key : undefined;
   const writtenKey =
     own.key ?? credential?.key ?? (unknownCredential ? undefined : (shared.routerDefaults.key ?? globalKey));

@@ -47,10 +47,10 @@ function contextLengthOf(members: Member[]): number | undefined {
 export function modelFields(members: Member[], providers: Providers): { targets: object[]; shared: object } {
   const weights = weightsOf(members);
   const priorities = prioritiesOf(members, weights);
-  const settings = members.map(({ fields, params, info }) => ({
-    defaults: defaultsOf(fields),
-    think: fields.think,
-    price: priceOf(params, info),
+  const settings = members.map((member) => ({
+    defaults: defaultsOf(member.fields),
+    think: member.fields.think,
+    price: priceOf(member),
   }));
   const isShared = ([key, value]: [string, unknown]): boolean =>
     // A later choice keeps its price, so that it is not taken for one that inherited the first choice's.

@@ -48,7 +48,8 @@ export class Providers {
       const stem = provider.toUpperCase().replace(/\W/g, '_').slice(0, 36);
       const name = freeName(`PROVIDER_${stem}_${suffix}`, taken).replaceAll('-', '_');
       this.#madeSecrets.add(name);
-      this.notes.push(`The ${what} of ${place} ${whyUnnamed(secret)}: set ${name} to it.`);
+      const how = 'isHeader' in secret ? ', without `Bearer `' : '';
+      this.notes.push(`The ${what} of ${place} ${whyUnnamed(secret)}: set ${name} to it${how}.`);
       return name;
     };
     return {

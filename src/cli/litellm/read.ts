@@ -1,4 +1,5 @@
-import { parseDocument, type ScalarTag } from 'yaml';
+import { basename } from 'node:path';
+import { type Document, isScalar, LineCounter, parseDocument, type ScalarTag, visit } from 'yaml';
 import { reasonOf } from '../errors.ts';
 import { fileProblems, readText, syntaxProblems } from '../files.ts';
 
@@ -12,15 +13,35 @@ const OLD_BOOLEANS: ScalarTag = {
   resolve: (word) => /^(yes|on)$/i.test(word),
 };
 
-export function readYaml(path: string): unknown {
+/** Only lines are named, as with errors. */
+function repeatedKeyLines(document: Document, lines: LineCounter): number[] {
+  const found: number[] = [];
+  visit(document, {
+    Map(_, { items }) {
+      const seen = new Set<unknown>();
+      for (const { key } of items) {
+        if (!isScalar(key) || key.source === '<<') continue;
+        if (seen.has(key.value)) found.push(lines.linePos(key.range?.[0] ?? 0).line);
+        seen.add(key.value);
+      }
+    },
+  });
+  return found;
+}
+
+export function readYaml(path: string, notes: string[]): unknown {
   const text = readText(path);
-  const document = parseDocument(text, { merge: true, customTags: [OLD_BOOLEANS] });
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { merge: true, uniqueKeys: false, lineCounter, customTags: [OLD_BOOLEANS] });
   // The parser's messages quote the file, and these files often hold keys.
   const problems = document.errors.map(({ linePos, code }) => {
     return `line ${linePos?.[0].line}, column ${linePos?.[0].col}: ${code.toLowerCase().replaceAll('_', ' ')}`;
   });
   if (problems.length && /^\t/m.test(text)) problems.unshift('lines are indented with tabs; YAML needs spaces');
   if (problems.length) throw syntaxProblems(path, text, problems);
+  for (const line of repeatedKeyLines(document, lineCounter)) {
+    notes.push(`Line ${line} of ${basename(path)} repeats a setting. The last one holds, as in LiteLLM.`);
+  }
   try {
     return document.toJS({ maxAliasCount: MAX_ALIAS_EXPANSIONS });
   } catch (error) {

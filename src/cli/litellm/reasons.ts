@@ -18,6 +18,7 @@ const REASONS: [RegExp, string][] = [
     /^(id|mode|base_model|description|max_tokens|max_output_tokens|supports_\w+)$/,
     'it only describes the model to LiteLLM',
   ],
+  [/^num_ctx$/, "only Ollama's own API takes it, and its /v1 ignores it; for Ollama, write the model as ollama_chat/…"],
   [/cost/, 'a price has one rate each for input, cached input, cache writes, output and calls'],
   [/^fallbacks$/, 'fallbacks are read from router_settings and litellm_settings only'],
   [

@@ -3,11 +3,11 @@ import { type OllamaBackend, SILENT_CUT } from '../catalog/ollama.ts';
 import type { Refusal } from './address.ts';
 import { type Fields, fieldsIn } from './defaults.ts';
 import type { Deployment } from './deployment.ts';
-import { type Secrets, secretOf, secretsInHeaders, usualKey, usualKeyVariable } from './keys.ts';
+import { isOllamaCloud, type Secrets, secretOf, secretsInHeaders, usualKey, usualKeyVariable } from './keys.ts';
 import { readOllama } from './ollama.ts';
 import { isMapping } from './section.ts';
 import type { Shared } from './shared.ts';
-import { type Timeouts, timeoutsIn } from './timeouts.ts';
+import { streamTimeoutNote, type Timeouts, timeoutsIn } from './timeouts.ts';
 import { hasHostedVariables, isHosted } from './vendors.ts';
 
 /** Ollama itself, with no proxy before it that could ask for a key. */
@@ -32,7 +32,9 @@ function secretsOf(deployment: Deployment, { environment }: Shared): Secrets {
     environment,
   );
   const unnamed = unknownCredential ? { credential: unknownCredential } : usualKey(vendor, address, environment);
-  return { ...headers, key: headers.key ?? (writtenKey === undefined ? unnamed : secretOf(writtenKey, environment)) };
+  const key = headers.key ?? (writtenKey === undefined ? unnamed : secretOf(writtenKey, environment));
+  // A placeholder, left from an Ollama of one's own, opens nothing at ollama.com.
+  return { ...headers, key: key ?? (isOllamaCloud(vendor, address.url) ? unnamed : undefined) };
 }
 
 function setsContext(value: unknown, depth = 0): boolean {
@@ -44,7 +46,8 @@ function notesOn({ group, vendor, address, writtenKey }: Deployment, server: Ser
   const { url } = server;
   const withheld = server.type === 'openai' && !server.key && writtenKey === undefined && hasHostedVariables(vendor);
   const variable = withheld && usualKeyVariable(vendor, shared.environment);
-  const isOllamaV1 = server.type === 'openai' && (server.engine === 'ollama' || BARE_OLLAMA.test(url));
+  const isOllamaV1 =
+    server.type === 'openai' && !isOllamaCloud(vendor, url) && (server.engine === 'ollama' || BARE_OLLAMA.test(url));
   return [
     address.origin === 'assumed' &&
       isHosted(vendor) &&
@@ -55,6 +58,7 @@ function notesOn({ group, vendor, address, writtenKey }: Deployment, server: Ser
     server.type === 'runner' &&
       !server.backend.options?.num_ctx &&
       `${group} sets no num_ctx, so a prompt longer than Ollama's default context is refused. Set it in the runner's file.`,
+    streamTimeoutNote(server.timeouts),
   ].filter((note) => typeof note === 'string');
 }
 
@@ -73,10 +77,10 @@ export function serviceOf(deployment: Deployment, shared: Shared): Service | Ref
     return { server, fields, notes: notesOn(deployment, server, shared) };
   }
   if (isOllama && setsContext(params.given)) {
-    return {
-      reason:
-        "a runner sends no key, and Ollama's /v1 ignores num_ctx. Drop the key, and start a runner beside that Ollama",
-    };
+    const fix = isOllamaCloud(vendor, address.url)
+      ? 'Remove num_ctx'
+      : 'Drop the key, and start a runner beside that Ollama';
+    return { reason: `a runner sends no key, and Ollama's /v1 ignores num_ctx. ${fix}` };
   }
   const url = isOllama ? `${address.url}/v1` : address.url;
   const server: Server = { type: 'openai', url, timeouts, engine: vendor.engine, concurrency, ...secrets };

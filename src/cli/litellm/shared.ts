@@ -27,6 +27,8 @@ export interface Shared {
   routerDefaults: Credential;
   /** Those of litellm_settings. */
   globals: Credential;
+  /** The top level and each group of settings, where an address may have been misplaced. */
+  settings: Section[];
   /** Every call goes to another LiteLLM. */
   usesProxy: boolean;
   filtersByTag: boolean;
@@ -60,6 +62,7 @@ export function readShared(
     credentials: new Map(credentials.toReversed()),
     routerDefaults: credentialIn(defaults, environment),
     globals: credentialIn(litellm, environment),
+    settings: [root, router, litellm, general],
     usesProxy: litellm.flag('use_litellm_proxy') || /^true$/i.test(environment.get('USE_LITELLM_PROXY')?.value ?? ''),
     filtersByTag: router.flag('enable_tag_filtering'),
     fields: { ...fields, standard: { ...usage, ...fields.standard } },

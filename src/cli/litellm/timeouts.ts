@@ -1,6 +1,8 @@
 import type { Section } from './section.ts';
 
 const MAX_TIMEOUT_S = 86_400;
+/** The catalog's default for first_byte_timeout_s. */
+const USUAL_FIRST_BYTE_S = 600;
 
 export interface Timeouts {
   callS: number | undefined;
@@ -31,7 +33,22 @@ export function sharedTimeouts(router: Section, litellm: Section, defaults: Sect
   return { callS, streamS: ofRouter.streamS ?? ofLiteLlm.streamS };
 }
 
-/** LiteLLM's timeouts bound each read, and so a silence in the middle of a reply too. */
-export function timeoutFields({ callS, streamS }: Timeouts): Record<string, number | undefined> {
-  return { first_byte_timeout_s: callS, idle_timeout_s: streamS ?? callS };
+/** stream_timeout is the wait for a stream's first chunk, and a reply that is not streamed must be given as long. */
+function firstByteS({ callS, streamS = 0 }: Timeouts): number | undefined {
+  return streamS > (callS ?? USUAL_FIRST_BYTE_S) ? streamS : callS;
+}
+
+export function streamTimeoutNote(timeouts: Timeouts): string | undefined {
+  const { streamS } = timeouts;
+  const keptS = firstByteS(timeouts) ?? USUAL_FIRST_BYTE_S;
+  if (streamS === undefined || streamS === keptS) return undefined;
+  return (
+    `A stream_timeout of ${streamS} s, LiteLLM's wait for the first chunk, became ${keptS} s: ` +
+    'first_byte_timeout_s also bounds a reply that is not streamed. Lower it if every caller streams.'
+  );
+}
+
+/** LiteLLM's timeout bounds each read, and so a silence in the middle of a reply too. */
+export function timeoutFields(timeouts: Timeouts): Record<string, number | undefined> {
+  return { first_byte_timeout_s: firstByteS(timeouts), idle_timeout_s: timeouts.callS };
 }

@@ -7,6 +7,8 @@ export interface Vendor {
   url?: string;
   /** Only a hosted vendor has this: the form of its models' names. */
   models?: RegExp;
+  /** The form of its keys, where that is known. */
+  keys?: RegExp;
   /** The variables that give it another address, if not STEM_API_BASE alone. */
   baseVariables?: string[];
   /** The variables that hold its key, if not STEM_API_KEY alone. */
@@ -26,6 +28,7 @@ const ANY_SERVER: Vendor = {
 const OPENAI: Vendor = {
   ...ANY_SERVER,
   url: 'https://api.openai.com/v1',
+  keys: /^sk-((proj|svcacct|None)-[\w-]+|[A-Za-z\d]+)$/,
   models:
     /^(ft:.+|(gpt-(?!oss|j|neo|2)|chatgpt-|o\d|codex-|computer-use-|text-embedding-(3|ada)|(omni|text)-moderation|whisper-1|tts-1|dall-e-|sora-|(davinci|babbage)-0)[a-z\d.-]*)$/,
 };
@@ -46,10 +49,15 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
     litellm_proxy: { stem: 'LITELLM_PROXY' },
     llamafile: { stem: 'LLAMAFILE' },
     lm_studio: { stem: 'LM_STUDIO' },
-    cerebras: { stem: 'CEREBRAS', url: 'https://api.cerebras.ai/v1', models: /^[a-z\d.-]+$/ },
+    cerebras: { stem: 'CEREBRAS', keys: /^csk-/, url: 'https://api.cerebras.ai/v1', models: /^[a-z\d.-]+$/ },
     deepinfra: { stem: 'DEEPINFRA', url: 'https://api.deepinfra.com/v1/openai', models: OWNER_AND_NAME },
-    deepseek: { stem: 'DEEPSEEK', url: 'https://api.deepseek.com/v1', models: /^deepseek-(?!.*distill)[a-z\d.-]+$/ },
-    groq: { stem: 'GROQ', url: 'https://api.groq.com/openai/v1', models: /^([a-z\d-]+\/)?[a-z\d.-]+$/ },
+    deepseek: {
+      stem: 'DEEPSEEK',
+      keys: /^sk-[a-z\d]+$/,
+      url: 'https://api.deepseek.com/v1',
+      models: /^deepseek-(?!.*distill)[a-z\d.-]+$/,
+    },
+    groq: { stem: 'GROQ', keys: /^gsk_/, url: 'https://api.groq.com/openai/v1', models: /^([a-z\d-]+\/)?[a-z\d.-]+$/ },
     mistral: {
       stem: 'MISTRAL',
       url: 'https://api.mistral.ai/v1',
@@ -57,7 +65,13 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
       baseVariables: ['MISTRAL_AZURE_API_BASE', 'MISTRAL_API_BASE'],
       keyVariables: ['MISTRAL_API_KEY', 'MISTRAL_AZURE_API_KEY'],
     },
-    openrouter: { stem: 'OPENROUTER', url: 'https://openrouter.ai/api/v1', models: OWNER_AND_NAME, takesGlobals: true },
+    openrouter: {
+      stem: 'OPENROUTER',
+      keys: /^sk-or-/,
+      url: 'https://openrouter.ai/api/v1',
+      models: OWNER_AND_NAME,
+      takesGlobals: true,
+    },
     together_ai: {
       stem: 'TOGETHER',
       url: 'https://api.together.xyz/v1',
@@ -65,7 +79,7 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
       baseVariables: ['TOGETHER_AI_API_BASE'],
       keyVariables: ['TOGETHERAI_API_KEY', 'TOGETHER_API_KEY', 'TOGETHER_AI_API_KEY', 'TOGETHER_AI_TOKEN'],
     },
-    xai: { stem: 'XAI', url: 'https://api.x.ai/v1', models: /^grok[a-z\d.-]*$/ },
+    xai: { stem: 'XAI', keys: /^xai-/, url: 'https://api.x.ai/v1', models: /^grok[a-z\d.-]*$/ },
   }),
 );
 
