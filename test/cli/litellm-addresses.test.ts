@@ -218,3 +218,8 @@ test('servers with like names never share a secret', async () => {
   const on = (host) => entry(host, { api_base: `https://${host}.example.com/v1`, api_key: `key-of-${host}` });
   expect((await imported({ model_list: [on('gpu-a'), on('gpu_a')] })).secrets).toHaveLength(2);
 });
+
+test.each(['OPENAI_API_KEY_PROD', 'STAGING_OPENAI_KEY'])('the key variable %s raises no doubt', async (name) => {
+  const { provider } = await importX({ params: { api_key: `os.environ/${name}` } });
+  expect(provider).toMatchObject({ url: 'https://api.openai.com/v1', api_key_secret: name });
+});

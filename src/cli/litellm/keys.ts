@@ -6,7 +6,9 @@ import { hasHostedVariables, isHosted, keyVariablesOf, type Vendor } from './ven
 const PLACEHOLDER =
   /^(sk-)?(none|empty|null|na|n\/a|x+|any(thing)?|placeholder|unused|ignored|ollama|lm[-_ ]?studio|(fake|dummy|no)([-_]?(api[-_])?key)?(-required)?|not[-_ ]?(needed|required|used))$/i;
 /** Shorter than any hosted vendor's key, and longer than the samples in guides, such as sk-1234. */
-const MIN_HOSTED_KEY_LENGTH = 20;
+const MIN_HOSTED_KEY_LENGTH = 10;
+/** Words that tell one of a vendor's keys from another, and name no other server. */
+const KEY_ROLE = '(PROD(UCTION)?|DEV|STAGING|TEST|PRIMARY|SECONDARY|BACKUP|MAIN|\\d+)';
 
 /** A secret is the name of a variable, or else one that the user must set: a literal is never copied. */
 export type Secret = { variable: string } | { literal: string; isHeader?: true } | { credential: string };
@@ -25,7 +27,7 @@ export const couldBeKeyOf = (key: string, { keys = /^(?!sk-)/ }: Vendor): boolea
 
 /** Whether a key's variable names the vendor and nothing else: AZURE_OPENAI_KEY is another server's. */
 export const namesVendor = (variable: string, { stem }: Vendor): boolean =>
-  new RegExp(`^${stem}(_?AI)?(_API)?_?(KEY|TOKEN)(_?\\d+)?$`, 'i').test(variable);
+  new RegExp(`^(${KEY_ROLE}_)?${stem}(_?AI)?(_${KEY_ROLE})?(_API)?_?(KEY|TOKEN)(_?${KEY_ROLE})?$`, 'i').test(variable);
 
 export const isOllamaCloud = (vendor: Vendor, url: string): boolean =>
   vendor.engine === 'ollama' && /^(www\.|api\.)?ollama\.com$/.test(new URL(url).hostname);

@@ -28,7 +28,7 @@ const ANY_SERVER: Vendor = {
 const OPENAI: Vendor = {
   ...ANY_SERVER,
   url: 'https://api.openai.com/v1',
-  keys: /^sk-((proj|svcacct|None)-[\w-]+|[A-Za-z\d]+)$/,
+  keys: /^sk-(?!or-|ant-)[\w-]+$/,
   models:
     /^(ft:.+|(gpt-(?!oss|j|neo|2)|chatgpt-|o\d|codex-|computer-use-|text-embedding-(3|ada)|(omni|text)-moderation|whisper-1|tts-1|dall-e-|sora-|(davinci|babbage)-0)[a-z\d.-]*)$/,
 };
