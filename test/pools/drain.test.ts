@@ -86,3 +86,13 @@ test('a drain ends a test run that is under way', async () => {
   await drainAndWait(pool, 'old');
   await expect.poll(() => testRun.closed, { timeout: 1000 }).toBe(true);
 });
+
+test.each(['server', 'tunnel'])('a drain ends a test call that is open at a %s', async (type) => {
+  const pool = await startPool({ old: { type, slots: 1, first_byte_timeout_s: 0.2 }, spare: { priority: 1 } });
+  pool.old.hold();
+  await pool.askInTurn(2);
+  const testCall = await until('the test call', () => pool.old.server.tests[0]);
+  await drainAndWait(pool, 'old');
+  await expect.poll(() => testCall.closed, { timeout: 1000 }).toBe(true);
+  expect(pool.old.server.tests).toHaveLength(1);
+});

@@ -20,13 +20,15 @@ async function drain(scope: Scope, name: string, drained: boolean): Promise<Drai
     throw new GatewayError('not_found', `There is no provider ${JSON.stringify(name)}. The catalog has: ${known}.`);
   }
   updateNotices(await ledger(env).setDrained(name, drained));
-  // The gate moves those in line. The batch has this isolate's unwritten records, and says that it knows of the drain.
+  // The gate moves those in line, and ends its test calls. The batch has this isolate's unwritten records, and says
+  // that it knows of the drain.
   await Promise.all([gate(env).setDrains(knownDrains()), writer.join(scope).reply]);
   const { loads, allAware } = await ledger(env).providerLoads();
   const running = loads.get(name)?.running ?? 0;
   // After the count, since the end of a run may start a test run.
   if (drained && providers[name]?.type === 'runner') await poolOf(env, name).cancelTests();
-  return { name, drained, running, quiet: drained && running === 0 && allAware };
+  const quiet = drained && running === 0 && allAware && !(await gate(env).isChecking(name));
+  return { name, drained, running, quiet };
 }
 
 export function serveProviders(app: AdminApp): void {

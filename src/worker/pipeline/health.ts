@@ -72,6 +72,10 @@ function lookIntoSilence(exchange: Exchange, plan: Plan, target: Target): void {
   for (const other of worthProbing.slice(0, OTHERS_PROBED)) reportSilence(exchange, other.providerName, version);
 }
 
+function logFailedSearch(error: unknown): void {
+  console.error(JSON.stringify({ event: 'failover_check_failed', error: `${error}` }));
+}
+
 /**
  * A slow prefill and a dead machine look the same from one call. While an attempt is silent its provider is probed.
  * If the probe goes unanswered too, the attempt is given up, provided that the request has some other way to end.
@@ -85,13 +89,28 @@ export function watchForFreeze(
   const { target, wait } = attempt;
   // Behind one provider there may be several runners, between which their pool moves a stuck call.
   if (!plan.isPool && !isReachedByRunner(target.provider)) return;
-  wait.onSilence = async () => {
-    if (plan.sicknessOf(target) !== FROZEN) return lookIntoSilence(exchange, plan, target);
-    if (!attempt.isRepeatable()) return;
-    // Once the reply has begun, the other way is the caller's own retry.
-    if (!(hasOtherWay ? await hasOtherWay() : plan.alternativesTo(exchange.caller, target).length > 0)) return;
+  const isFrozen = (): boolean => plan.sicknessOf(target) === FROZEN;
+  const giveUp = (): void =>
     wait.cancel(
       new GatewayError('provider_unreachable', `The provider "${target.providerName}" has stopped answering.`),
     );
+  const onSilence = (): void => {
+    if (!isFrozen()) {
+      lookIntoSilence(exchange, plan, target);
+      return;
+    }
+    if (!attempt.isRepeatable()) return;
+    if (!hasOtherWay) {
+      // Once the reply has begun, the other way is the caller's own retry.
+      if (plan.alternativesTo(exchange.caller, target).length > 0) giveUp();
+      return;
+    }
+    // Any progress moves `dueMs`, and so do the attempt's end and the next call of this, which then decides.
+    const { dueMs } = wait;
+    hasOtherWay().then((hasOne) => {
+      const isStillSilent = wait.onSilence === onSilence && wait.dueMs === dueMs;
+      if (hasOne && isStillSilent && isFrozen() && attempt.isRepeatable()) giveUp();
+    }, logFailedSearch);
   };
+  wait.onSilence = onSilence;
 }

@@ -86,22 +86,21 @@ function judge({ path }: Failure, status: number, reply: string | undefined): 's
 }
 
 /**
- * A cause names a status and never quotes the reply, which may hold a credential. A busy engine may keep any call
- * waiting, so silence convicts only if real calls have timed out too: through `onOverdue`, which says whether the
- * call may go on for a while, as a model that is loading needs it to.
+ * A cause names a status and never quotes the reply, which may hold a credential. A call that is overdue goes on for a
+ * while, as a model that is loading needs it to, unless `givenUp` ends it.
  */
 export async function testCall(
   env: Env,
   provider: OpenAiProvider,
   test: Failure,
-  onOverdue: (cause: string) => boolean,
+  givenUp: AbortSignal,
+  onOverdue: (cause: string) => void,
 ): Promise<TestResult> {
-  const { provider: name, model, path, stream, timedOut } = test;
+  const { provider: name, model, path, stream } = test;
   const cause = (how: string): string => `A test call to ${path} of ${model} ${how}`;
   const body = { model, ...BODIES[path], ...(stream && path !== EMBEDDINGS_PATH && { stream }) };
-  const givenUp = new AbortController();
   const call = withTimeout(LONGEST_TEST_MS, async (timeout): Promise<TestResult> => {
-    const signal = AbortSignal.any([timeout, givenUp.signal]);
+    const signal = AbortSignal.any([timeout, givenUp]);
     try {
       const response = await postOwn(env, name, provider, path, body, signal);
       const reply = await readStart(response, MAX_READ_BYTES).catch(() => undefined);
@@ -116,8 +115,7 @@ export async function testCall(
     }
   });
   if ((await within(TEST_OVERDUE_MS, call)) === TOO_LATE) {
-    const stuck = cause(`got no reply in ${TEST_OVERDUE_MS / 1000} s. The engine is stuck or overloaded.`);
-    if (!timedOut || !onOverdue(stuck)) givenUp.abort();
+    onOverdue(cause(`got no reply in ${TEST_OVERDUE_MS / 1000} s. The engine is stuck or overloaded.`));
   }
   return call;
 }

@@ -9,8 +9,8 @@ export interface CheckContext {
   readonly health: Health;
   readonly runners: RunnerCapacities;
   isDrained(provider: string): boolean;
-  /** Runs a test call within the provider's `max_concurrency`. Undefined if no slot came free soon. */
-  withSlot<T>(test: Failure, provider: OpenAiProvider, work: () => Promise<T>): Promise<T | undefined>;
+  /** Runs a test call within the provider's `max_concurrency`. Undefined if no slot came free in `waitMs`. */
+  withSlot<T>(test: Failure, provider: OpenAiProvider, waitMs: number, work: () => Promise<T>): Promise<T | undefined>;
   /** Call after each change to `health`. */
   changed(): void;
 }

@@ -14,9 +14,6 @@ import { RunnerCapacities } from './runner-capacities.ts';
 const MAX_WAITING_FOR_SERVER = 256;
 const MAX_WAITING_FOR_RUNNERS = 1000;
 const TEST_RANK = -1;
-const TEST_CALL_WAIT_MS = 2000;
-/** Calls that hang hold every slot until they time out, and the first to come free has to be the test's. */
-const STALL_TEST_WAIT_MS = 10 * 60_000;
 const DRAINS_KEY = 'drains';
 
 interface Claimant extends Waiter, Pick<Claim, 'path' | 'choices' | 'tolerates'> {
@@ -43,7 +40,7 @@ export class ProviderGate extends DurableObject<Env> {
     env: this.env,
     runners: this.#runners,
     isDrained: (provider) => this.#drains.drained.includes(provider),
-    withSlot: (test, provider, work) => this.#withSlot(test, provider, work),
+    withSlot: (test, provider, waitMs, work) => this.#withSlot(test, provider, waitMs, work),
     viewChanged: () => this.#line.review(),
   });
   /** Each provider's `max_concurrency`, by the newest catalog that any claim has shown. */
@@ -89,12 +86,18 @@ export class ProviderGate extends DurableObject<Env> {
     if (!isNews) return;
     this.ctx.storage.kv.put(DRAINS_KEY, drains);
     this.#line.review();
+    this.#monitor.drainsChanged();
+  }
+
+  /** Whether a check that the gate began by itself is under way. */
+  isChecking(provider: string): boolean {
+    return this.#monitor.isChecking(provider);
   }
 
   /** Those in line would otherwise keep a limit that has been lifted, since later requests then never come here. */
-  limitsChanged(limits: Pick<Choice, 'provider' | 'slots'>[], catalogVersion: number): void {
+  limitsChanged(limits: Pick<Choice, 'provider' | 'slots'>[], catalogVersion: number): Promise<void> {
     this.#learnLimits({ choices: limits, catalogVersion });
-    this.#monitor.expectCatalog(catalogVersion);
+    return this.#monitor.catalogChanged(catalogVersion);
   }
 
   capacityChanged(provider: string, capacity: PoolCapacity): Promise<void> {
@@ -174,6 +177,7 @@ export class ProviderGate extends DurableObject<Env> {
   async #withSlot<T>(
     test: Failure,
     { max_concurrency }: OpenAiProvider,
+    waitMs: number,
     work: () => Promise<T>,
   ): Promise<T | undefined> {
     if (!max_concurrency) return work();
@@ -193,7 +197,7 @@ export class ProviderGate extends DurableObject<Env> {
     };
     this.#line.join(claimant);
     try {
-      const frame = await within(test.timedOut ? STALL_TEST_WAIT_MS : TEST_CALL_WAIT_MS, answer.promise);
+      const frame = await within(waitMs, answer.promise);
       return frame !== TOO_LATE && frame.type === 'granted' ? await work() : undefined;
     } finally {
       this.#line.leave(claimant);

@@ -23,6 +23,8 @@ const PROBE_REUSE_MS = 1000;
 /** What is down is checked again after a tenth of the time that it has been down, within these bounds. */
 const LEAST_RECHECK_MS = 1000;
 const MOST_RECHECK_MS = 10_000;
+/** A pool reports a runner's arrival, so a provider with none is looked at only in case that report was lost. */
+const NO_RUNNER_RECHECK_MS = 5 * 60_000;
 /** Fewer than the calls allowed at once, so that providers long dead do not hold up the check of one just frozen. */
 const RECHECKS_AT_ONCE = 2;
 
@@ -31,6 +33,8 @@ const SURVEY_PROBE_WAIT_MS = 5000;
 const SURVEY_TEST_WAIT_MS = 2000;
 
 type Gate = Omit<CheckContext, 'health' | 'changed'> & { viewChanged(): void };
+
+const probeId = (name: string, isThorough: boolean): string => `${name} ${isThorough}`;
 
 /** Keeps `Health`: decides when providers are checked, stores what is found, and has the ledger tell every isolate. */
 export class Monitor {
@@ -70,14 +74,25 @@ export class Monitor {
     if (isTestable(failure.path)) this.#health.suspect(failure, Date.now(), stalled ? FAILURES_TO_TEST : 1);
     else if (conclusive) this.#health.convictUntested(failure, Date.now());
     this.#commit();
-    if (!urgent) return;
+    if (!urgent || this.#gate.isDrained(name)) return;
     await within(SURVEY_PROBE_WAIT_MS, this.#probeUnlessRecent(name, provider, routes));
     if (this.#tests.hasAllowance(name)) await within(SURVEY_TEST_WAIT_MS, this.#test(name, provider));
   }
 
-  /** KV may go on serving the one before for a minute. */
-  expectCatalog(version: number): void {
-    this.#catalogVersion = Math.max(this.#catalogVersion, version);
+  /** A provider that waited for a runner may now be a server. */
+  catalogChanged(version: number): Promise<void> {
+    this.#expectCatalog(version);
+    return this.#scheduleRecheck();
+  }
+
+  drainsChanged(): void {
+    this.#tests.endDrained();
+  }
+
+  isChecking(name: string): boolean {
+    const probes = [true, false].map((isThorough) => this.#recentProbes.get(probeId(name, isThorough)));
+    const isProbing = probes.some((probe) => probe && probe.endedMs === undefined);
+    return isProbing || this.#rechecking.has(name) || this.#tests.isOpenAt(name);
   }
 
   served(service: Service): void {
@@ -122,6 +137,7 @@ export class Monitor {
 
   /** The alarm's work. It waits for no check, so that one which hangs delays no other provider's return. */
   async recheck(): Promise<void> {
+    let isIdle = false;
     try {
       const routes = await this.#routes(0);
       for (const name of new Set(this.#health.view.outages.map(({ provider }) => provider))) {
@@ -129,15 +145,34 @@ export class Monitor {
         if (provider && !this.#gate.isDrained(name)) void this.#recheckOne(routes, name, provider);
       }
       this.#publish();
+      isIdle = await this.#onlyAwaitsRunners(routes);
     } finally {
-      await this.#scheduleRecheck();
+      await this.#scheduleRecheck(isIdle);
     }
+  }
+
+  /** Whether all that is down is so for lack of any runner, and the ledger knows. */
+  async #onlyAwaitsRunners(routes: Routes): Promise<boolean> {
+    const { runners } = this.#gate;
+    const down = (): string[] => [...new Set(this.#health.view.outages.map(({ provider }) => provider))];
+    const hasPool = (name: string): boolean => {
+      const provider = routes.provider(name);
+      return !!provider && isReachedByRunner(provider);
+    };
+    if (!down().every(hasPool)) return false;
+    // An object that the alarm has woken knows neither yet.
+    const unknown = down().filter((name) => !runners.get(name));
+    await within(LEAST_RECHECK_MS, Promise.all([this.#published, ...unknown.map((name) => runners.refresh(name))]));
+    const isPublished = this.#health.view.version === this.#publishedVersion;
+    return isPublished && down().every((name) => hasPool(name) && runners.get(name)?.runners === 0);
   }
 
   async #recheckOne(routes: Routes, name: string, provider: Provider): Promise<void> {
     if (this.#rechecking.has(name)) return;
     this.#rechecking.add(name);
-    await this.#recheckLimit(() => this.#probes.probe(name, provider, routes)).catch(logFailedCheck);
+    await this.#recheckLimit(() =>
+      this.#gate.isDrained(name) ? null : this.#probes.probe(name, provider, routes),
+    ).catch(logFailedCheck);
     this.#rechecking.delete(name);
     // The provider may have changed its type.
     if (!isReachedByRunner(provider)) this.#noteRunners(routes, name);
@@ -168,7 +203,7 @@ export class Monitor {
 
   /** A probe of the same kind that is under way is always joined. Never rejects. */
   #probeUnlessRecent(name: string, provider: Provider, routes?: Routes): Promise<unknown> {
-    const id = `${name} ${!!routes}`;
+    const id = probeId(name, !!routes);
     const recent = this.#recentProbes.get(id);
     if (recent && (recent.endedMs === undefined || Date.now() - recent.endedMs < PROBE_REUSE_MS)) return recent.done;
     const probe: { done: Promise<unknown>; endedMs?: number } = {
@@ -183,8 +218,13 @@ export class Monitor {
     return probe.done;
   }
 
+  /** KV may go on serving the one before for a minute. */
+  #expectCatalog(version: number): void {
+    this.#catalogVersion = Math.max(this.#catalogVersion, version);
+  }
+
   async #routes(version: number): Promise<Routes> {
-    this.expectCatalog(version);
+    this.#expectCatalog(version);
     const routes = await loadCatalogSince(this.#gate.env, this.#catalogVersion);
     const isListed = (name: string, model?: string): boolean =>
       model === undefined
@@ -217,12 +257,13 @@ export class Monitor {
   }
 
   /** The alarm also repeats a publication that failed. It is only ever brought forward. */
-  async #scheduleRecheck(): Promise<void> {
+  async #scheduleRecheck(isIdle = false): Promise<void> {
     const { outages, version } = this.#health.state;
     if (outages.length === 0 && version === this.#publishedVersion) return;
     const now = Date.now();
     const youngestMs = now - Math.max(...outages.map(({ sinceMs }) => sinceMs), outages.length ? 0 : now);
-    const dueMs = now + Math.min(MOST_RECHECK_MS, Math.max(LEAST_RECHECK_MS, youngestMs / 10));
+    const soonMs = Math.min(MOST_RECHECK_MS, Math.max(LEAST_RECHECK_MS, youngestMs / 10));
+    const dueMs = now + (isIdle ? NO_RUNNER_RECHECK_MS : soonMs);
     if (dueMs < ((await this.#storage.getAlarm()) ?? Number.POSITIVE_INFINITY)) await this.#storage.setAlarm(dueMs);
   }
 }

@@ -106,7 +106,7 @@ export class Probes {
     const tests: TestResult[] = [];
     for (const path of [CHAT_PATH, EMBEDDINGS_PATH]) {
       tests.push(await this.#tests.call({ provider: name, model, path, stream: false, timedOut: false }, provider));
-      if (tests[0]?.verdict === 'unanswered') return 'unsettled';
+      if (tests[0]?.verdict === 'unanswered' || this.#context.isDrained(name)) return 'unsettled';
       if (tests[0]?.verdict === 'served') break;
     }
     const finding = findingOf(oddity, tests);
