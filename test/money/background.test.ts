@@ -107,8 +107,9 @@ test('one whose provider is long silent frees its slot, locks nobody out, and is
   await rig.advance(11 * MINUTE);
   await rig.alarm();
   await rig.evict();
-  expect(await rig.keyInfo('silent')).toMatchObject({ running: 0, reserved_tokens: 0 });
-  expect((await rig.ask(key)).status).toBe(503);
+  expect(await rig.keyInfo('silent')).toMatchObject({ running: 0 });
+  expect((await rig.ask(key, { max_tokens: 16 })).status).toBe(503);
+  expect(codeOf(await start(key))).toBe('429 rate_limit_exceeded');
   rig.provider.reply = serve;
   stored.set(reply.json().id, DONE);
   await call(key, reply, 'GET');

@@ -65,7 +65,7 @@ test('a credit for a charge that is then lowered is taken back, so the budget do
 });
 
 test('a caller who leaves an unstreamed call keeps output for as long as it ran', async () => {
-  const key = await rig.newKey('impatient', { budget_tokens: 1e6 });
+  const key = await rig.newKey('impatient', { tpm: 100_000 });
   const release = rig.hold();
   const leave = new AbortController();
   const pending = rig.ask(key, { max_tokens: 32_000 }, { signal: leave.signal });
@@ -75,6 +75,9 @@ test('a caller who leaves an unstreamed call keeps output for as long as it ran'
   await pending;
   const { kept } = await rig.recordOf((await rig.list({ key: 'impatient' }))[0].id).finally(release);
   expect(kept.tokens).toSatisfy((tokens) => tokens >= 1000 && tokens < 2000);
+  await rig.evict();
+  const { headers } = await rig.ask(key, { max_tokens: 1 });
+  expect(Number(headers['x-ratelimit-remaining-tokens'])).toBeLessThan(100_000 - kept.tokens);
 });
 
 test('a ledger of the first release shows what it had kept', () =>
@@ -123,4 +126,15 @@ test('a credit stops at nothing, a negative one adds, and bad ones are refused',
   expect(await failureOf(cli('keys credit moved'))).toContain('--tokens');
   expect(await failureOf(cli('keys credit moved --usd 1,500'), 2)).toContain('could be');
   expect(await failureOf(cli('keys credit nobody --usd 1'))).toContain('nobody');
+});
+
+test('a credit outlasts a change of period', async () => {
+  await rig.ask(await rig.newKey('shortened', { budget_tokens: 100 }));
+  await rig.advance(DAY);
+  const params = { name: 'shortened' };
+  await rig.admin.call('creditKey', { params, body: { tokens: 10 } });
+  for (const period of ['day', null]) {
+    expect((await rig.admin.call('updateKey', { params, body: { period } })).spent_tokens).toBe(0);
+  }
+  expect(await rig.usage({ key: 'shortened' })).toMatchObject([{ charged_tokens: 0 }]);
 });

@@ -176,22 +176,18 @@ describe('a claim', () => {
     await revoke('app');
     expect(await statuses('resp_named', as)).toEqual([409, 409]);
     const heir = await keyOf('app');
-    const mend = failPosts(t.provider, 400);
-    expect((await create({ model: 'a', request_id: 'resp_named' }, heir)).status).toBe(400);
-    mend();
+    expect(await statuses('resp_named', heir)).toEqual([200, 409]);
     expect((await read('resp_named', heir)).status).toBe(404);
-    expect(await statuses('resp_named', heir)).toEqual([200, 200]);
-    expect((await read('resp_named', heir)).status).toBe(200);
   });
 
   test("is a team's if it is to a conversation, and otherwise passes to a teammate once its key is revoked", async () => {
     const [first, mate, rival] = [await keyOf('one', 'red'), await keyOf('two', 'red'), await keyOf('three', 'blue')];
-    expect(await statuses('resp_team', first)).toEqual([200, 200]);
-    expect(await statuses('resp_team', mate)).toEqual([200, 409]);
-    expect(await statuses('resp_team', rival)).toEqual([409, 409]);
+    expect(await statuses('job-team', first)).toEqual([200, 200]);
+    expect(await statuses('job-team', mate)).toEqual([200, 409]);
+    expect(await statuses('job-team', rival)).toEqual([409, 409]);
     await revoke('one');
-    expect(await statuses('resp_team', rival)).toEqual([409, 409]);
-    expect(await statuses('resp_team', mate)).toEqual([200, 200]);
+    expect(await statuses('job-team', rival)).toEqual([409, 409]);
+    expect(await statuses('job-team', mate)).toEqual([200, 200]);
   });
 });
 

@@ -68,12 +68,13 @@ function endedResponse({ call, caller, record, notes }: Exchange): EndedResponse
   return { keyId: caller.id, responseId: call.stored.id, ending };
 }
 
-function unknownUseOf({ notes, target, caller }: Exchange, record: LedgerRecord): UnknownUse | undefined {
+function unknownUseOf({ notes, target, caller, call }: Exchange, record: LedgerRecord): UnknownUse | undefined {
   if (notes.isStillRunning) return { responseId: notes.responseId, price: target?.price };
+  if (!caller.reserves || call.endpoint.spends !== 'input_and_output') return undefined;
   const { outcome, usage, timing } = record;
   // Or a client with a short timeout could keep a GPU busy for the price of its prompts.
   const wasLeftUnseen = outcome === 'cancelled' && notes.isChargeable && usage.total_tokens.value === null;
-  return wasLeftUnseen && caller.reserves ? { stoppedAfterMs: (timing.total_ms ?? 0) - timing.queue_ms } : undefined;
+  return wasLeftUnseen ? { stoppedAfterMs: (timing.total_ms ?? 0) - timing.queue_ms } : undefined;
 }
 
 /** The last phase, which every request reaches once. Await it before the caller sees the reply end. It never rejects. */

@@ -27,7 +27,7 @@ export function findOwned(sql: SqlStorage, keyId: number, id: string): StoredTar
 }
 
 /**
- * Holds an id that a key chose, and gives the provider that last stored it, or ''. Null if the id is another key's,
+ * Holds an id that a key chose, and gives the provider that last stored it for this key, or ''. Null if the id is another key's,
  * unless that key is revoked and this one succeeds it, or its team shares the id. The row has no model, and so gives no
  * right to read, until a reply names the id.
  */
@@ -42,15 +42,14 @@ export function claimId(sql: SqlStorage, keyId: number, id: string, isForTeam: b
     keyId,
     id,
   );
-  const home = held?.provider ?? '';
-  if (held && !held.isVacant) return held.keyId === keyId || (isForTeam && held.isTeammate) ? home : null;
+  if (held && !held.isVacant) return held.keyId === keyId || (isForTeam && held.isTeammate) ? held.provider : null;
   // A new row, since retention takes rows in the order of their age.
   sql.exec(
-    "INSERT OR REPLACE INTO stored (id, key_id, model, provider, served_model, created_ms) VALUES (?, ?, '', ?, '', ?)",
+    "INSERT OR REPLACE INTO stored (id, key_id, model, provider, served_model, created_ms) VALUES (?, ?, '', '', '', ?)",
     id,
     keyId,
-    home,
     Date.now(),
   );
-  return home;
+  // Not where an earlier owner stored it: that copy could be read before it was written over.
+  return '';
 }

@@ -142,11 +142,13 @@ export class Tables {
 
   #settle(settlements: Settlement[], now: number): void {
     const fresh = new Map<string, Row>();
+    const recharged: number[] = [];
     for (const settlement of settlements) {
       const unknownUse = settlement[UNKNOWN_USE];
       const row = (unknownUse ? settlement.slice(0, UNKNOWN_USE) : settlement) as Row;
       const open = this.#close(row);
       if (!open && (fresh.has(row[ID]) || !this.#makeRoomFor(row))) continue;
+      if (!open && !this.#earlySettles.has(row[ID])) recharged.push(row[KEY_ID]);
       if (unknownUse) {
         this.background.begin(row, open, unknownUse === true ? {} : unknownUse, now);
         continue;
@@ -157,6 +159,7 @@ export class Tables {
       meter.countTokens(used.tokens, now);
     }
     if (fresh.size > 0) this.records.append([...fresh.values()]);
+    for (const keyId of recharged) this.meters.takeBackSurplus(keyId);
   }
 
   /** Takes a record out, charge and all. */

@@ -53,10 +53,13 @@ export class Background {
     meter.advances.add(advance);
   }
 
-  /** For one whose provider has long been silent. Its true use may yet be learned, so its charge stays provisional. */
+  /** For one whose provider has long been silent: it holds no slot, and of the budget only its advance. */
   release(job: Job): void {
-    if (job.reserved) this.#tables.meters.of(job.keyId).holds.remove(job.reserved);
-    job.reserved = null;
+    if (!job.reserved || job.reserved.isIdle) return;
+    const { holds } = this.#tables.meters.of(job.keyId);
+    holds.remove(job.reserved);
+    job.reserved = { tokens: job.advance.tokens, usd: job.advance.usd, likelyTokens: 0, isIdle: true };
+    holds.add(job.reserved);
   }
 
   hear({ keyId, responseId, ending }: EndedResponse): void {
@@ -80,5 +83,6 @@ export class Background {
     if (held) this.#tables.records.appendHeld(row, charge);
     else this.#tables.records.append([row]);
     meter.countTokens(charge.tokens, now);
+    this.#tables.meters.takeBackSurplus(job.keyId);
   }
 }

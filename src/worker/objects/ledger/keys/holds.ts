@@ -4,9 +4,11 @@ import type { Charge } from '../../../ledger/types.ts';
 export interface Reservation extends Charge {
   /** What it counts for against `tpm`, where that is less. */
   readonly likelyTokens?: number | undefined;
+  /** Its work may well be over, so it takes no part of `concurrency`. */
+  readonly isIdle?: boolean;
 }
 
-export type Measure = keyof Reservation;
+export type Measure = keyof Charge | 'likelyTokens';
 
 const amountOf = (reservation: Reservation, measure: Measure): number => reservation[measure] ?? reservation.tokens;
 const MEASURES: readonly Measure[] = ['tokens', 'usd', 'likelyTokens'];
@@ -26,7 +28,7 @@ export class Holds {
   }
 
   add(reservation: Reservation): void {
-    this.#count++;
+    if (!reservation.isIdle) this.#count++;
     if (!reservation.tokens) return;
     this.#held.add(reservation);
     for (const measure of MEASURES) this.#sums[measure] += amountOf(reservation, measure);
@@ -34,7 +36,7 @@ export class Holds {
 
   /** Takes the very object that was added. */
   remove(reservation: Reservation): void {
-    this.#count--;
+    if (!reservation.isIdle) this.#count--;
     if (!this.#held.delete(reservation)) return;
     // Back to a clean zero, so that rounding errors do not pile up.
     for (const measure of MEASURES) {

@@ -32,7 +32,8 @@ export class Meters {
     const ends: [keyId: number, endedMs: number, tokens: number][] = [];
     // Records are written in nearly the order they ended, so a minute's margin is enough.
     for (const { key_id, started_ms, ended_ms, admitted, tokens } of this.#sql.exec<Ended>(
-      `SELECT key_id, started_ms, started_ms + total_ms AS ended_ms, ${KNOWN_TOKENS} AS tokens,
+      `SELECT key_id, started_ms, started_ms + total_ms AS ended_ms,
+         iif(id IN (SELECT id FROM background), 0, coalesce(held_tokens, ${KNOWN_TOKENS})) AS tokens,
          outcome <> 'rejected' AND detail ->> 2 NOT LIKE '/v1/responses/{id}%' AS admitted FROM records
        WHERE seq > coalesce((SELECT seq FROM records WHERE started_ms + total_ms < ? ORDER BY seq DESC LIMIT 1), 0)`,
       sinceMs - WINDOW_MS,
@@ -61,20 +62,32 @@ export class Meters {
     return meter;
   }
 
-  /** A charge may be lowered after it was credited. The part of the credit that is then left over is taken back. */
-  #spent(keyId: number, sinceMs: number): Charge {
+  #balance(keyId: number, sinceMs: number): Charge {
     this.#fold();
     const query = `SELECT total(charged_tokens) AS tokens, total(charged_usd) AS usd
       FROM spend WHERE key_id = ? AND start_ms >= ?`;
-    const { tokens, usd } = this.#sql.exec<{ tokens: number; usd: number }>(query, keyId, sinceMs).one();
-    const surplus = { tokens: Math.min(0, tokens), usd: Math.min(0, roundUsd(usd)) };
-    if (surplus.tokens || surplus.usd) {
-      const latest = 'SELECT key, team FROM credits WHERE key_id = ? ORDER BY seq DESC LIMIT 1';
-      for (const { key, team } of this.#sql.exec<{ key: string; team: string | null }>(latest, keyId).toArray()) {
-        this.#writeCredit(keyId, key, team, surplus);
-      }
-    }
+    return this.#sql.exec<{ tokens: number; usd: number }>(query, keyId, sinceMs).one();
+  }
+
+  /** A period that was shortened may hold a credit without the charge that it corrected. */
+  #spent(keyId: number, sinceMs: number): Charge {
+    const { tokens, usd } = this.#balance(keyId, sinceMs);
     return { tokens: Math.max(0, tokens), usd: Math.max(0, usd) };
+  }
+
+  /** Call when a charge has been replaced. If it was credited and is now lower, what is left of the credit goes. */
+  takeBackSurplus(keyId: number): void {
+    const [credit] = this.#sql
+      .exec<{ key: string; team: string | null; period: Key['settings']['period'] }>(
+        `SELECT key, team, settings ->> 'period' AS period FROM credits JOIN keys ON keys.id = key_id
+         WHERE key_id = ? ORDER BY seq DESC LIMIT 1`,
+        keyId,
+      )
+      .toArray();
+    if (!credit) return;
+    const { tokens, usd } = this.#balance(keyId, periodStartMs(credit.period, Date.now()));
+    const surplus = { tokens: Math.min(0, tokens), usd: Math.min(0, roundUsd(usd)) };
+    if (surplus.tokens || surplus.usd) this.#writeCredit(keyId, credit.key, credit.team, surplus);
   }
 
   #writeCredit(keyId: number, name: string, team: string | null, { tokens, usd }: Charge): void {
