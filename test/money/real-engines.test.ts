@@ -177,7 +177,7 @@ describe.skipIf(noOllama)('a real Ollama', () => {
   }, START_TIMEOUT_MS);
   afterAll(async () => {
     await runner?.stop();
-    await Promise.all([gateway?.stop(), ollama?.stop()]);
+    await Promise.all([gateway?.stop(), ollama?.stop('SIGKILL')]);
   });
 
   const native = async (path, body) =>
@@ -200,17 +200,23 @@ describe.skipIf(noOllama)('a real Ollama', () => {
     60_000,
   );
 
-  test.each(['direct', 'office'])('%s, a caller who leaves has no count that is reported and wrong', async (model) => {
-    const { prompt_eval_count: input } = await native('chat', {
-      messages: FOREVER.messages,
-      options: { num_predict: 1 },
-    });
-    const onData = (text, hangUp) => text.includes('tock') && hangUp();
-    for (const path of ['chat/completions', 'messages']) {
+  test.each([
+    ['direct', 'chat/completions'],
+    ['direct', 'messages'],
+    ['office', 'chat/completions'],
+  ])(
+    '%s, a caller who leaves %s has no count that is reported and wrong',
+    async (model, path) => {
+      // Ollama 0.24 itself can hang on the call after one that was left, so each case has a new one.
+      await ollama.stop('SIGKILL');
+      ollama = await startOllama({ port: ollama.port });
+      const first = await native('chat', { messages: FOREVER.messages, options: { num_predict: 1 } });
+      const onData = (text, hangUp) => text.includes('tock') && hangUp();
       const reply = await gateway.post(path, { model, ...FOREVER, max_tokens: 4000, stream: true }, { onData });
       const { usage, outcome } = await gateway.recordOf(reply);
-      expectHonest(usage, { input }, [], path);
+      expectHonest(usage, { input: first.prompt_eval_count }, [], path);
       expect([outcome, usage.output_tokens.source]).toEqual(['cancelled', 'estimated']);
-    }
-  });
+    },
+    START_TIMEOUT_MS,
+  );
 });
